@@ -1,0 +1,1 @@
+"""Verbs of the command line, as Scrapy commands."""

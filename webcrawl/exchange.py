@@ -1,0 +1,46 @@
+"""One HTTP request and its response, as they crossed the wire."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+
+@dataclass(slots=True)
+class Exchange:
+    url: str
+    status: int
+    #: Request line and header lines, with the closing blank line.
+    request_head: bytes
+    #: Status line and header lines of the final response, with the closing blank line.
+    head: bytes
+    #: The values of each response header, by lower-case name.
+    headers: dict[bytes, list[bytes]]
+    #: The payload: chunks are joined, but the Content-Encoding is still on.
+    body: bytes
+    #: Seconds since the epoch.
+    fetched_at: float
+    request_body: bytes = b""
+    #: Holds the payload in place of `body`, when it is too large for memory.
+    body_file: Path | None = None
+    protocol: str = "HTTP/1.1"
+    address: str | None = None
+    #: When the request left, on the `time.monotonic` clock.
+    sent_at: float = 0.0
+    #: Seconds from then to the first byte of the response.
+    latency: float = 0.0
+    #: Why the payload is incomplete, in WARC's words: "length", "time" or "disconnect".
+    truncated: str | None = None
+
+    def header(self, name: bytes) -> bytes | None:
+        values = self.headers.get(name)
+        return values[-1] if values else None
+
+
+class WarcPosition(NamedTuple):
+    """Where a record's gzip member is. `file` is relative to the crawl folder."""
+
+    file: str
+    offset: int
+    length: int

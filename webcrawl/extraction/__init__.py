@@ -1,0 +1,1 @@
+"""Links, text and metadata from the bytes of a document."""

@@ -1,0 +1,1 @@
+"""What is known and what is still to fetch: host queues and the seen set."""

@@ -1,0 +1,1 @@
+"""Name lookups and HTTP transfers, with no Scrapy in them."""

@@ -1,0 +1,1 @@
+"""Decisions about what to fetch and when. Time is always an argument."""
