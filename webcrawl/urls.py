@@ -1,0 +1,156 @@
+"""URLs as browsers read them (WHATWG), and the keys that the crawler derives from them."""
+
+import re
+import string
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+from urllib.parse import quote_from_bytes
+
+import can_ada
+from xxhash import xxh3_64_intdigest
+
+if TYPE_CHECKING:
+    from tldextract.tldextract import ExtractResult
+
+SHARDS = 256
+
+_SCHEMES = ("http://", "https://")
+_NON_ASCII = re.compile(r"[^\x00-\x7f]+")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_CHARACTER_REFERENCE = re.compile(r"&%23(\d+);")
+_SAFE_IN_QUERY = string.punctuation.replace("#", "")
+_ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})?")
+_UNRESERVED = {f"{ord(c):02X}": c for c in string.ascii_letters + string.digits + "-._~"}
+
+
+def normalize(url: str, base: str | None = None, encoding: str = "utf-8") -> str | None:
+    """The absolute http(s) form of `url` without its fragment, or None if it has none.
+
+    `encoding` is the Python codec of the page that holds the link; browsers send the query in it.
+    """
+    if not url.isascii():
+        url = _encode_query(_SURROGATE.sub("\ufffd", url), encoding)
+    try:
+        href = (can_ada.parse(url) if base is None else can_ada.parse(base) + url).href
+    except (ValueError, TypeError):
+        href = None
+    # can-ada is four times faster, but its copy of ada predates the rules for "^" and "xn--".
+    if href is None or "^" in href or "xn--" in href:
+        href = _parse_with_current_ada(url, base)
+    return href.partition("#")[0] if href.startswith(_SCHEMES) else None
+
+
+def resolve_all(hrefs: Iterable[str], base: str, encoding: str = "utf-8") -> list[str]:
+    """The distinct http(s) URLs that `hrefs` lead to, normalised, in order."""
+    unique = dict.fromkeys(hrefs)
+    urls = _resolve_plain(unique, base, encoding)
+    if urls is None:
+        urls = [url for href in unique if (url := normalize(href, base, encoding))]
+    return list(dict.fromkeys(urls))
+
+
+def _resolve_plain(hrefs: Iterable[str], base: str, encoding: str) -> list[str] | None:
+    """Resolve a batch against a base parsed once. None if any link needs `normalize`'s care."""
+    if encoding != "utf-8" and not "".join(hrefs).isascii():
+        return None
+    try:
+        parsed = can_ada.parse(base)
+        urls = [(parsed + href).href.partition("#")[0] for href in hrefs]
+    except (ValueError, TypeError):
+        return None
+    joined = "".join(urls)
+    if "^" in joined or "xn--" in joined:
+        return None
+    return [url for url in urls if url.startswith(_SCHEMES)]
+
+
+def _parse_with_current_ada(url: str, base: str | None) -> str:
+    import ada_url
+
+    try:
+        if base is None:
+            return ada_url.normalize_url(url)
+        return ada_url.join_url(_SURROGATE.sub("\ufffd", base), url)
+    except ValueError:
+        return ""
+
+
+def _encode_query(url: str, encoding: str) -> str:
+    if encoding.lower().startswith("utf"):  # UTF-16 pages send UTF-8 too
+        return url
+
+    def escape(run: re.Match[str]) -> str:
+        escaped = quote_from_bytes(run[0].encode(encoding, "xmlcharrefreplace"), _SAFE_IN_QUERY)
+        return _CHARACTER_REFERENCE.sub(r"%26%23\1%3B", escaped)
+
+    address, hash_mark, fragment = url.partition("#")
+    path, question_mark, query = address.partition("?")
+    try:
+        return path + question_mark + _NON_ASCII.sub(escape, query) + hash_mark + fragment
+    except (LookupError, ValueError):  # no such codec
+        return url
+
+
+def host_of(url: str) -> str:
+    """The host name of a normalised URL: no port, no userinfo, IPv6 without brackets."""
+    authority = url.split("/", 3)[2]
+    if "@" in authority:
+        authority = authority.rpartition("@")[2]
+    if authority[0] == "[":
+        return authority[1 : authority.index("]")]
+    return authority.partition(":")[0]
+
+
+def origin_of(url: str) -> str:
+    """`scheme://host[:port]` of a normalised URL."""
+    origin = url[: url.index("/", 8)]
+    if "@" in origin:
+        return origin[: origin.index("/") + 2] + origin.rpartition("@")[2]
+    return origin
+
+
+def canonical(url: str) -> str:
+    """One spelling for the normalised URLs that name the same page. For the seen test only."""
+    if "%" in url:
+        url = _ESCAPE.sub(_canonical_escape, url)
+    if "?" not in url:
+        return url
+    path, _, query = url.partition("?")
+    if "&" in query:
+        query = "&".join(sorted(query.split("&"), key=lambda pair: pair.partition("=")[0]))
+    return f"{path}?{query}" if query else path
+
+
+def _canonical_escape(escape: re.Match[str]) -> str:
+    # A bare "%" is escaped, or it could join decoded characters into an escape that was not there.
+    digits = (escape[1] or "25").upper()
+    return _UNRESERVED.get(digits) or "%" + digits
+
+
+@lru_cache(maxsize=65_536)
+def registered_domain(host: str) -> str:
+    """The domain that one owner registered. An IP address or a single label is its own."""
+    host = host.rstrip(".") or host
+    labels = host.split(".")
+    if ":" in host or labels[-1].isdigit():
+        return host
+    if len(labels) <= 2:
+        return host
+    parts = _suffix_splitter()(host)
+    if not parts.suffix:
+        return ".".join(labels[-2:])
+    return parts.top_domain_under_public_suffix or host
+
+
+@cache
+def _suffix_splitter() -> Callable[[str], "ExtractResult"]:
+    from tldextract import TLDExtract
+
+    # With no list URLs and no cache, tldextract reads only the list that it ships.
+    return TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
+
+
+def shard_of(host: str) -> int:
+    """The shard that owns `host`: the same in every process, and for all hosts of a domain."""
+    return xxh3_64_intdigest(registered_domain(host).encode()) % SHARDS
