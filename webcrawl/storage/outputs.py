@@ -1,0 +1,228 @@
+"""The append-only files of one writer.
+
+The crawl calls `flush`, then `sync`, then commits the lengths that `flush` gave. Whatever lies
+beyond a committed length was never acknowledged, and is cut off when the folder is opened again.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from webcrawl.errors import UserError
+
+_KINDS = {"warc": "warc.gz", "items": "jsonl"}
+_NAME = re.compile(r"(?P<kind>[^/]+)/(?P<writer>[^/]+)-(?P<serial>\d{5,})\.(?P<suffix>[^/]+)")
+_BUFFER_SIZE = 256 * 1024
+
+sync_data = getattr(os, "fdatasync", os.fsync)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the folder's entries survive a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@dataclass(slots=True, eq=False)
+class _OpenFile:
+    name: str
+    descriptor: int
+    unsynced: bool = False
+    #: Rotated out. It stays open until it has been synced.
+    finished: bool = False
+
+
+class Outputs:
+    """Files named `<kind>/<writer>-<serial>.<suffix>`. Only `sync` may run in another thread."""
+
+    def __init__(self, folder: Path, writer: str, committed: Mapping[str, int]) -> None:
+        self.folder = folder
+        self.writer = writer
+        self._lengths = {name: size for name, size in committed.items() if self._match(name)}
+        self._series: dict[str, Series] = {}
+        self._open_files: list[_OpenFile] = []
+        self._unsynced_folders: deque[Path] = deque()
+        self._sync_lock = threading.Lock()
+        self._failure: OSError | None = None
+        self._recover()
+
+    def series(self, kind: str, suffix: str, rotate_at: int) -> Series:
+        if kind not in self._series:
+            self._delete_uncommitted(kind, suffix)
+            self._series[kind] = Series(self, kind, suffix, rotate_at)
+        return self._series[kind]
+
+    def flush(self) -> dict[str, int]:
+        """Hand all appended bytes to the system, and give the length of each file."""
+        self._check()
+        for series in self._series.values():
+            series._drain()
+        return dict(self._lengths)
+
+    def sync(self) -> None:
+        """Put what was flushed on the disk. Appends may go on meanwhile."""
+        with self._sync_lock:
+            self._check()
+            try:
+                for file in self._open_files.copy():
+                    # Read first: a file that is finished later may be written to before that.
+                    finished = file.finished
+                    if file.unsynced:
+                        file.unsynced = False
+                        sync_data(file.descriptor)
+                    if finished:
+                        self._open_files.remove(file)
+                        os.close(file.descriptor)
+                while self._unsynced_folders:
+                    sync_folder(self._unsynced_folders.popleft())
+            except OSError as error:
+                # The system drops the pages of a failed sync, so a second one would prove nothing.
+                raise self._fail(error, "") from error
+
+    def close(self) -> None:
+        """Release the files. What was not flushed cannot have been committed, and may be lost."""
+        with self._sync_lock:
+            self._failure = self._failure or OSError("the output files are closed")
+            while self._open_files:
+                os.close(self._open_files.pop().descriptor)
+
+    def _match(self, name: str) -> re.Match[str] | None:
+        match = _NAME.fullmatch(name)
+        return match if match and match["writer"] == self.writer else None
+
+    def _last_serial(self, kind: str) -> int | None:
+        matches = filter(None, map(self._match, self._lengths))
+        return max((int(m["serial"]) for m in matches if m["kind"] == kind), default=None)
+
+    def _recover(self) -> None:
+        kinds = dict(_KINDS)
+        last_warc = self._last_serial("warc")
+        too_long = []
+        for match in filter(None, map(self._match, self._lengths)):
+            kinds[match["kind"]] = match["suffix"]
+            path, length = self.folder / match[0], self._lengths[match[0]]
+            if not path.exists():
+                if match["kind"] == "warc" and int(match["serial"]) != last_warc:
+                    continue
+                raise UserError(f"{path} is missing. Put it back to resume this crawl.")
+            size = path.stat().st_size
+            if size < length:
+                raise UserError(
+                    f"{path} has {size} bytes, but the crawl wrote {length}. "
+                    "Restore it to resume this crawl."
+                )
+            if size > length:
+                too_long.append((path, length))
+        for path, length in too_long:
+            os.truncate(path, length)
+        for kind, suffix in kinds.items():
+            self._delete_uncommitted(kind, suffix)
+
+    def _delete_uncommitted(self, kind: str, suffix: str) -> None:
+        for path in (self.folder / kind).glob(f"*.{suffix}"):
+            match = self._match(f"{kind}/{path.name}")
+            if match and match["suffix"] == suffix and match[0] not in self._lengths:
+                path.unlink()
+
+    def _open(self, name: str) -> _OpenFile:
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = _OpenFile(name, os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666))
+        self._open_files.append(file)
+        self._unsynced_folders.extend((path.parent, self.folder))
+        return file
+
+    def _check(self) -> None:
+        if self._failure:
+            raise self._failure.with_traceback(None)
+
+    def _fail(self, cause: BaseException, name: str) -> OSError:
+        code = getattr(cause, "errno", None)
+        reason = getattr(cause, "strerror", None) or repr(cause)
+        self._failure = self._failure or OSError(code, reason, str(self.folder / name))
+        return self._failure
+
+
+class Series:
+    """Numbered files of one kind. A record is never split between two of them."""
+
+    def __init__(self, outputs: Outputs, kind: str, suffix: str, rotate_at: int) -> None:
+        self._outputs = outputs
+        self._kind = kind
+        self._suffix = suffix
+        self._rotate_at = max(rotate_at, 1)
+        self._serial = outputs._last_serial(kind) or 0
+        self._name = self._file_name()
+        self._length = outputs._lengths.get(self._name, 0)
+        self._file: _OpenFile | None = None
+        self._buffer = bytearray()
+
+    def starting_file(self) -> str | None:
+        """The name of the file that the next `append` would begin, if it would begin one."""
+        if self._length >= self._rotate_at:
+            return self._file_name(ahead=1)
+        return None if self._length else self._name
+
+    def append(self, data: bytes) -> tuple[str, int]:
+        """Add a record, in a new file if this one is full. Gives the file and the offset."""
+        if self._length >= self._rotate_at:
+            self._rotate()
+        return self.extend(data)
+
+    def extend(self, data: bytes) -> tuple[str, int]:
+        """Like `append`, but stays in the same file."""
+        self._outputs._check()
+        offset = self._length
+        self._length += len(data)
+        self._buffer += data
+        if len(self._buffer) >= _BUFFER_SIZE:
+            self._drain()
+        return self._name, offset
+
+    def extend_from(self, pieces: Iterable[bytes]) -> tuple[str, int, int]:
+        """`extend` with a record too large for memory. Gives file, offset and length."""
+        offset = self._length
+        try:
+            for piece in pieces:
+                self.extend(piece)
+        except BaseException as error:
+            # Half a record must never be committed.
+            self._outputs._fail(error, self._name)
+            raise
+        return self._name, offset, self._length - offset
+
+    def _file_name(self, ahead: int = 0) -> str:
+        return f"{self._kind}/{self._outputs.writer}-{self._serial + ahead:05}.{self._suffix}"
+
+    def _rotate(self) -> None:
+        self._drain()
+        if self._file:
+            self._file.finished = True
+        self._serial += 1
+        self._name, self._length, self._file = self._file_name(), 0, None
+
+    def _drain(self) -> None:
+        self._outputs._check()
+        if not self._buffer:
+            return
+        try:
+            self._file = self._file or self._outputs._open(self._name)
+            # After a short write, the next one either goes on or names the cause.
+            while self._buffer:
+                written = os.write(self._file.descriptor, self._buffer)
+                if not written:
+                    raise OSError("nothing could be written")
+                del self._buffer[:written]
+        except OSError as error:
+            raise self._outputs._fail(error, self._name) from error
+        self._file.unsynced = True
+        self._outputs._lengths[self._name] = self._length

@@ -1,0 +1,234 @@
+"""Writing a crawl's rotating WARC files, and reading them back."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO, NamedTuple
+
+from webcrawl.errors import UserError
+from webcrawl.exchange import Exchange, WarcPosition
+from webcrawl.storage import warc_records
+from webcrawl.storage.outputs import Outputs
+from webcrawl.storage.warc_http import (
+    parse_headers,
+    request_key,
+    restored_head,
+    stored_request_key,
+)
+from webcrawl.storage.warc_records import Capture, payload_digest
+
+__all__ = [
+    "ArchivedResponse",
+    "WarcWriter",
+    "iter_responses",
+    "payload_digest",
+    "read_exchange",
+    "request_key",
+]
+
+_PROTOCOL_NAMES = {"h2": "HTTP/2", "h3": "HTTP/3"}
+_LONGEST_REVISIT_CHAIN = 1000
+
+
+class WarcWriter:
+    """Each response is followed by its request, in the same file."""
+
+    payload_digest = staticmethod(payload_digest)
+
+    def __init__(self, outputs: Outputs, rotate_at: int, info: Mapping[str, str]) -> None:
+        self._series = outputs.series("warc", "warc.gz", rotate_at)
+        self._info = info
+        self._ids = warc_records.record_ids()
+
+    def write(self, exchange: Exchange, digest: bytes | None = None) -> WarcPosition:
+        """Archive an exchange. `digest` is its `payload_digest`, if that is already known."""
+        capture = Capture(exchange, self._ids)
+        request = capture.request()
+        if exchange.body_file is None:
+            return self._append(capture.response(digest or payload_digest(exchange)), request)
+        with exchange.body_file.open("rb") as body:
+            pieces = capture.streamed_response(digest, body)
+            self._start_file_if_due()
+            position = WarcPosition(*self._series.extend_from(pieces))
+        self._series.extend(request)
+        return position
+
+    def write_revisit(
+        self,
+        exchange: Exchange,
+        digest: bytes,
+        original: WarcPosition,
+        original_url: str,
+        original_time: float,
+        not_modified: bool = False,
+    ) -> WarcPosition:
+        """Archive an exchange whose payload, with this digest, is already at `original`."""
+        capture = Capture(exchange, self._ids)
+        profile = warc_records.NOT_MODIFIED if not_modified else warc_records.IDENTICAL_PAYLOAD
+        revisit = capture.revisit(digest, original, original_url, original_time, profile)
+        return self._append(revisit, capture.request())
+
+    def _append(self, response: bytes, request: bytes) -> WarcPosition:
+        self._start_file_if_due()
+        file, offset = self._series.extend(response + request)
+        return WarcPosition(file, offset, len(response))
+
+    def _start_file_if_due(self) -> None:
+        if file := self._series.starting_file():
+            name = PurePosixPath(file).name
+            self._series.append(warc_records.warcinfo(next(self._ids), name, self._info))
+
+
+def read_exchange(folder: Path, position: WarcPosition, max_body: int | None = None) -> Exchange:
+    """The exchange archived at a flushed position, with a body of at most `max_body` bytes.
+
+    A revisit gets the payload of its original. A "not modified" one also gets the original's
+    status and headers, since those are what describe that payload.
+    """
+    exchange, fields = _read_records(folder, WarcPosition(*position), max_body)
+    for _ in range(_LONGEST_REVISIT_CHAIN):
+        if fields["warc-type"] != "revisit":
+            return exchange
+        not_modified = fields["warc-profile"] == warc_records.NOT_MODIFIED
+        file, offset, length = fields[warc_records.ORIGINAL_FIELD.lower()].rsplit(" ", 2)
+        original, fields = _read_records(
+            folder, WarcPosition(file, int(offset), int(length)), max_body
+        )
+        exchange = replace(exchange, body=original.body, truncated=original.truncated)
+        if not_modified and exchange.status == 304:
+            exchange = replace(
+                exchange, status=original.status, head=original.head, headers=original.headers
+            )
+    raise UserError(f"The revisit records at {folder / position[0]} lead to no payload.")
+
+
+def _read_records(
+    folder: Path, position: WarcPosition, max_body: int | None
+) -> tuple[Exchange, dict[str, str]]:
+    path = folder / position.file
+    if PurePosixPath(position.file).parent.name != "warc" or position.file.count("/") != 1:
+        raise UserError(f"{position.file!r} is not a WARC file of this crawl.")
+    try:
+        with path.open("rb") as file:
+            fields, head, body, is_cut = _read_record(file, position.offset, max_body)
+            _, request_head, _, _ = _read_record(file, position.offset + position.length, 0)
+        head = restored_head(head)
+        exchange = Exchange(
+            url=fields["warc-target-uri"],
+            status=int(head.split(None, 2)[1]),
+            request_head=restored_head(request_head),
+            head=head,
+            headers=parse_headers(head),
+            body=body,
+            fetched_at=datetime.fromisoformat(fields["warc-date"]).timestamp(),
+            protocol=_PROTOCOL_NAMES.get(fields.get("warc-protocol", ""), head[:8].decode()),
+            address=fields.get("warc-ip-address"),
+            truncated="length" if is_cut else fields.get("warc-truncated"),
+        )
+    except (OSError, EOFError, zlib.error, LookupError, ValueError) as error:
+        raise UserError(f"Cannot read {path} at offset {position.offset}: {error}") from error
+    return exchange, fields
+
+
+def _read_record(
+    file: BinaryIO, offset: int, max_body: int | None
+) -> tuple[dict[str, str], bytes, bytes, bool]:
+    """A record's fields, HTTP head and payload, and whether the payload was cut."""
+    file.seek(offset)
+    with gzip.GzipFile(fileobj=file) as record:
+        header = parse_headers(_read_head(record))
+        fields = {name.decode(): values[0].decode() for name, values in header.items()}
+        head = _read_head(record)
+        size = int(fields["content-length"]) - len(head)
+        body = record.read(size if max_body is None else min(size, max_body))
+    return fields, head, body, len(body) < size
+
+
+def _read_head(record: gzip.GzipFile) -> bytes:
+    lines = [record.readline()]
+    while (line := record.readline()) != b"\r\n":
+        if not line:
+            raise EOFError("the record is cut short")
+        lines.append(line)
+    return b"".join(lines) + line
+
+
+class ArchivedResponse(NamedTuple):
+    url: str
+    #: The `request_key` of the request that it answers.
+    key: bytes
+    #: As received: 304 for a "not modified" revisit.
+    status: int
+    #: Seconds since the epoch.
+    date: float
+    position: WarcPosition
+
+
+def iter_responses(
+    folder: Path, lengths: Mapping[str, int] | None = None
+) -> Iterator[ArchivedResponse]:
+    """Every response and revisit record, file by file, up to the committed `lengths`.
+
+    Files that were moved away are passed over. Without `lengths`, a file is read as far as it
+    is whole.
+    """
+    for path in sorted((folder / "warc").glob("*.warc.gz")):
+        name = f"warc/{path.name}"
+        length = path.stat().st_size if lengths is None else lengths.get(name, 0)
+        if not length:
+            continue
+        with path.open("rb", buffering=0) as file:
+            try:
+                yield from _scan(name, _Prefix(file, length))
+            except OSError as error:
+                if lengths is not None:
+                    raise UserError(f"Cannot read {path}: {error}") from error
+
+
+def _scan(name: str, stream: Any) -> Iterator[ArchivedResponse]:
+    from fastwarc.warc import ArchiveIterator
+
+    waiting: tuple[str, bytes, int, float] | None = None
+    start = 0
+    for record in ArchiveIterator(stream, parse_http=False):
+        # A record's length is known once the next one, its request, begins.
+        if waiting:
+            yield ArchivedResponse(*waiting, WarcPosition(name, start, record.stream_pos - start))
+            waiting = None
+        fields = record.headers
+        if fields.get("WARC-Type") not in ("response", "revisit"):
+            continue
+        url = fields["WARC-Target-URI"]
+        digest = (fields.get(warc_records.BODY_DIGEST_FIELD) or "").removeprefix("sha256:")
+        method = fields.get(warc_records.METHOD_FIELD) or "GET"
+        key = stored_request_key(method, url.encode(), bytes.fromhex(digest))
+        status = record.reader.read(len("HTTP/1.1 200"))[-3:]
+        date = datetime.fromisoformat(fields["WARC-Date"]).timestamp()
+        waiting, start = (url, key, int(status) if status.isdigit() else 0, date), record.stream_pos
+
+
+class _Prefix(io.RawIOBase):
+    """The first `length` bytes of a file."""
+
+    def __init__(self, file: io.FileIO, length: int) -> None:
+        self._file = file
+        self._length = length
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        room = max(self._length - self._file.tell(), 0)
+        return self._file.readinto(memoryview(buffer)[:room]) or 0
