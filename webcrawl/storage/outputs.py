@@ -11,6 +11,7 @@ import re
 import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,7 +90,9 @@ class Outputs:
                 raise self._fail(error, "") from error
 
     def close(self) -> None:
-        """Release the files. What was not flushed cannot have been committed, and may be lost."""
+        """Release the files. Never raises: what was not flushed cannot have been committed."""
+        with suppress(OSError):
+            self.flush()
         with self._sync_lock:
             self._failure = self._failure or OSError("the output files are closed")
             while self._open_files:

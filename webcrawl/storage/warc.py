@@ -204,6 +204,8 @@ def _scan(name: str, stream: Any) -> Iterator[ArchivedResponse]:
         fields = record.headers
         if fields.get("WARC-Type") not in ("response", "revisit"):
             continue
+        if "Content-Length" not in fields:  # the last field: the file ends inside this header
+            return
         url = fields["WARC-Target-URI"]
         digest = (fields.get(warc_records.BODY_DIGEST_FIELD) or "").removeprefix("sha256:")
         method = fields.get(warc_records.METHOD_FIELD) or "GET"

@@ -1,0 +1,321 @@
+"""Finding the URL in a line of a list or a table, as people write them."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from webcrawl.errors import UserError
+from webcrawl.urls import normalize
+
+_SEPARATORS = "\t,;|"
+_MOST_TITLE_LINES = 20
+_MOST_LINES_IN_A_ROW = 100
+# With the marks that right-to-left editors leave around a URL.
+_PADDING = " \t\r\n\xa0\ufeff\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2069"
+_FILE_ENDINGS = (
+    "txt|text|csv|tsv|tab|gz|bz2|xz|zst|list|lst|urls|seeds|dat|log|json|jsonl|jl|xml|xlsx?|ods"
+    "|toml|ya?ml|docx?|pdf|s?html?|php|aspx?|jsp|jpe?g|png|gif"
+)
+
+_HTTP = re.compile(r"https?://", re.I)
+_OTHER_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|(?:mailto|javascript|data|tel|file):", re.I)
+_BARE = re.compile(
+    r"(?://)?(?:(?P<local>(?:\d{1,3}\.){3}\d{1,3}|\[[0-9a-f:.]+\]|(?:[\w-]++\.)*localhost)"
+    rf"|(?:[\w\u200c-]++\.)+(?!(?:{_FILE_ENDINGS})(?![\w-]))(?:xn--[\w-]+|[^\W\d_]{{2,}})\.?"
+    r"|[a-z][\w-]*+(?=:\d))(?::(?P<port>\d{1,5}))?(?:[/?#]\S*)?",
+    re.I,
+)
+_FILE_NAME = re.compile(rf"(?:[./~\\]|[a-z]:\\).*|[^/]*\.(?:{_FILE_ENDINGS})|[^.:]+/.*", re.I)
+_BAD_HOST = re.compile(r"https?://(?:[^/@]*@)?+[^/]*[,;\"'*]|https?://https?/")
+_UNUSABLE = re.compile("[\0-\x1f\x7f\ufffd]")
+_USERINFO = re.compile(r"(?<=//)[^/\s]*@")
+# Most lines of a large file: one URL, or a domain with or without its rank.
+_USUAL = re.compile(
+    r"(?:(https?://[a-z0-9.:-]++(?:/[!#-+\--:<-{}~]*+)?)"
+    rf"|(?:\d++[,;\t])?((?:[a-z0-9-]++\.)++(?!(?:{_FILE_ENDINGS}|localhost)$)[a-z]{{2,}}+))$"
+)
+_COMMENT = re.compile(r"\s#(?:\s.*|[^,;\t|\"]*)$", re.S)
+_HAS_PATH = re.compile(r"[^/?]*+(?://[^/?]*+)?+[/?]")
+_WELL_KNOWN_DOMAIN = re.compile(r"[^/]*\.(?:com|org|net|edu|gov|io|ir)(?:[:/]|$)", re.I)
+_COMPLETE_PATH = re.compile(rf"(?:/|\.(?:{_FILE_ENDINGS}))$", re.I)
+_REST_OF_PATH = re.compile(rf"[/=&%]|\.(?:{_FILE_ENDINGS})$", re.I)
+_URL_NAMES = r"urls?|uri|links?|href|seeds?|لینک|پیوند"
+_SITE_NAMES = (
+    r"domains?|host(?:name)?s?|(?:web ?)?sites?|home ?page|origin|address"
+    r"|آدرس|نشانی|دامنه|(?:وب.?)?سایت"
+)
+# From the surest name for a column of seeds to the least sure.
+_HEADINGS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"^(?:{_URL_NAMES})$",
+        rf"^(?:{_SITE_NAMES})$",
+        rf"\b(?:{_URL_NAMES})\b|url$",
+        rf"\b(?:{_SITE_NAMES})\b",
+    )
+]
+
+
+def to_url(text: str) -> str | None:
+    """The normalised URL that a person means by `text`, which may lack its scheme."""
+    text = text.strip(_PADDING)
+    if text[:1] + text[-1:] in ('""', "''", "<>"):
+        text = text[1:-1].strip(_PADDING)
+    if not _HTTP.match(text):
+        bare = _BARE.fullmatch(text)
+        if not bare:
+            return None
+        is_plain = bare["port"] != "443" if bare["port"] else bare["local"]
+        text = ("http://" if is_plain else "https://") + text.removeprefix("//")
+    url = None if _UNUSABLE.search(text) else normalize(text)
+    return url if url and not _BAD_HOST.match(url) else None
+
+
+def why_not(text: str) -> str:
+    text = text.strip(_PADDING)
+    if "\ufffd" in text:
+        return "not UTF-8 text"
+    if _HTTP.match(text):
+        return "not a valid URL"
+    if _OTHER_SCHEME.match(text):
+        return "only http and https can be crawled"
+    return "not a URL or a domain" if text else "the URL column is empty"
+
+
+def shown(text: str) -> str:
+    """Short, quoted, and safe for a terminal and a log."""
+    text = _USERINFO.sub("", text[:1000].strip())
+    return repr(text if len(text) <= 100 else text[:100] + "…")
+
+
+def looks_like_file(text: str) -> bool:
+    return bool(_FILE_NAME.fullmatch(text)) and not to_url(text)
+
+
+def split_list(text: str) -> list[str]:
+    """Split at the commas between URLs, and not at those inside a path or a query."""
+    groups: list[list[str]] = []
+    for piece in re.sub(r"\s+(?=https?://)|\n", ", ", text).split(","):
+        if groups and _continues(groups[-1], piece):
+            groups[-1].append(piece)
+        else:
+            groups.append([piece])
+    parts = (",".join(group).strip(_PADDING).rstrip(",") for group in groups)
+    return [part for part in parts if part]
+
+
+def _continues(group: list[str], piece: str) -> bool:
+    start = group[0].strip()
+    if not _HAS_PATH.match(start) or piece[:1].isspace() or _OTHER_SCHEME.match(piece):
+        return False
+    if "?" in start or "?" in group[-1] or not to_url(piece):
+        return True
+    is_next = group[-1].endswith("/") or not _HTTP.match(start) or _WELL_KNOWN_DOMAIN.match(piece)
+    return not is_next
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = line.split(separator)
+    if '"' in line:
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            return cells
+    return cells
+
+
+def _separator(line: str) -> str | None:
+    unquoted = re.sub(r'"[^"]*"', "", line)
+    if "\t" in unquoted:
+        return "\t"
+    found = [separator for separator in _SEPARATORS if separator in unquoted]
+
+    def merit(separator: str) -> tuple[bool, int]:
+        cells = _cells(line, separator)[:50]
+        is_clean = any(to_url(c) and not any(s in c for s in found) for c in cells)
+        return is_clean, len(cells)
+
+    return max(found, key=merit, default=None) if len(found) != 1 else found[0]
+
+
+def _may_be_one_url(line: str, separator: str) -> bool:
+    """Whether the separators could as well be characters of a path or a query."""
+    first, *rest = line.split(separator)
+    return (
+        bool(_HAS_PATH.match(first))
+        and not re.search(r'[\s"]', line)
+        and not (_COMPLETE_PATH.search(first) and not _REST_OF_PATH.search(rest[0]))
+        and not any(map(_HTTP.match, rest))
+        and to_url(first) is not None
+    )
+
+
+class SeedLines:
+    """Reads one file. `sample` is its first lines, if they can be had without waiting."""
+
+    def __init__(self, name: str, on_bad: Callable[[str], None], sample: list[str]) -> None:
+        self._name = name
+        self._on_bad = on_bad
+        self._sample = sample
+        self._separator: str | None = None
+        #: The columns that the header offers, best first. The first row with a URL picks one.
+        self._columns: list[int] = []
+        self._has_header = False
+        self._has_started = False
+        #: Problems before the first seed, which are only titles if a table follows.
+        self._held: list[str] = []
+
+    def urls(self, lines: Iterable[str]) -> Iterator[str]:
+        numbered = enumerate(lines, 1)
+        ahead: deque[tuple[int, str]] = deque()
+        is_usual = _USUAL.match
+        for entry in numbered:
+            if self._has_started and not self._has_header and (usual := is_usual(entry[1])):
+                url = normalize(usual[1] or f"https://{usual[2]}/")
+                if url:
+                    yield url
+                    continue
+            ahead.append(entry)
+            while ahead:
+                number, line = ahead.popleft()
+                if line.count('"') % 2:
+                    line = self._whole_row(line, ahead, numbered)
+                yield from self._read(number, line)
+        self._release_held()
+
+    def _whole_row(
+        self, line: str, ahead: deque[tuple[int, str]], numbered: Iterator[tuple[int, str]]
+    ) -> str:
+        """Join the lines of a quoted cell. A quote that is never closed costs no other line."""
+        if not re.search(r'[,;\t|]"|^"(?!http)', line) or line.startswith("#"):
+            return line
+        row = line
+        for count in range(_MOST_LINES_IN_A_ROW):
+            if count == len(ahead):
+                ahead.extend(islice(numbered, 1))
+                if count == len(ahead):
+                    break
+            following = ahead[count][1]
+            row += following
+            if '"' in following and not re.match(
+                r'(?:[^"]|"")*+(?:"(?:[,;\t|]|\s*$)|$)', following
+            ):
+                break
+            if row.count('"') % 2 == 0:
+                for _ in range(count + 1):
+                    ahead.popleft()
+                return row
+        return line
+
+    def _read(self, number: int, line: str) -> list[str]:
+        text = line.strip(_PADDING)
+        if not text.strip(_SEPARATORS + '" '):
+            return []
+        if not self._has_started and self._take_header(line):
+            return []
+        if text.startswith(("#", "// ")) and not text.startswith(("#,", "#;")):
+            return []
+        urls, culprit = self._in_columns(line) if self._has_header else self._anywhere(text)
+        if urls:
+            if not self._has_started:
+                self._has_started = True
+                self._release_held()
+            return urls
+        problem = f"{self._name}, line {number}: {why_not(culprit)}: {shown(culprit or text)}"
+        if self._has_started or "://" in text or len(self._held) >= _MOST_TITLE_LINES:
+            self._release_held()
+            self._on_bad(problem)
+        else:
+            self._held.append(problem)
+        return []
+
+    def _release_held(self) -> None:
+        while self._held:
+            self._on_bad(self._held.pop(0))
+
+    def _take_header(self, line: str) -> bool:
+        separator = _separator(line)
+        cells = _cells(line, separator) if separator else [line]
+        if line.startswith("#") and cells[0].strip() != "#":
+            return False
+        names = [cell.strip(_PADDING + '"').lower().replace("_", " ") for cell in cells]
+        # A lone cell that merely mentions sites is a title.
+        headings = _HEADINGS if sum(map(bool, names)) > 1 else _HEADINGS[:2]
+        columns = [
+            i for heading in headings for i, name in enumerate(names) if heading.search(name)
+        ]
+        if not columns or "://" in line or any(map(to_url, cells)):
+            return False
+        self._separator, self._columns, self._has_header = separator, columns, True
+        self._held.clear()
+        return True
+
+    def _in_columns(self, line: str) -> tuple[list[str], str]:
+        cells = _cells(line, self._separator) if self._separator else [_COMMENT.sub("", line)]
+        culprit = ""
+        for column in self._columns:
+            text = cells[column].strip(_PADDING) if column < len(cells) else ""
+            if url := to_url(text):
+                self._columns = [column]
+                return [url], ""
+            if "://" in text or (not text and len(cells) > 1):
+                return [], text
+            culprit = culprit or text
+        if not self._has_started and (urls := self._anywhere(line.strip(_PADDING))[0]):
+            self._has_header = False  # it was a title after all
+            return urls, ""
+        return [], culprit or line
+
+    def _anywhere(self, text: str) -> tuple[list[str], str]:
+        text = _COMMENT.sub("", text).rstrip(_PADDING)
+        separator = _separator(text)
+        if separator and _may_be_one_url(text, separator) and not self._is_table(separator):
+            separator = None
+        cells = _cells(text, separator) if separator else _words(text)
+        cells = [cell for cell in (cell.strip(_PADDING) for cell in cells) if cell]
+        # Next to a full URL, a cell such as "Amazon.com" is a name.
+        candidates = [cell for cell in cells if "://" in cell] or cells
+        urls = [url for url in map(to_url, candidates) if url]
+        if urls and separator and not self._has_started:
+            self._held.clear()
+        is_list = len(urls) == len(cells) and not any(
+            cell[-1].isdigit() and "/" not in cell for cell in cells[1:]
+        )
+        culprit = candidates[0] if len(candidates) == 1 else text
+        return urls if is_list else urls[:1], culprit
+
+    def _is_table(self, separator: str) -> bool:
+        """Whether other lines show that `separator` parts cells. Decided once for the file."""
+        if self._separator is None:
+            rows = [row.strip() for row in self._sample if "/" in row and not row.startswith("#")]
+            self._separator = ""
+            if len(rows) > 1 and all(separator in row for row in rows):
+                if not all(_may_be_one_url(row, separator) for row in rows):
+                    self._separator = separator
+                elif all(_has_bare_tail(row, separator) for row in rows):
+                    raise UserError(
+                        f"{self._name}: is {separator!r} part of the URL in {shown(rows[0])}? "
+                        f"Add a first line: 'url' if it is, or 'url{separator}other' if it is not."
+                    )
+        return self._separator == separator
+
+
+def _has_bare_tail(row: str, separator: str) -> bool:
+    return not _REST_OF_PATH.search(row.partition(separator)[2])
+
+
+def _words(text: str) -> list[str]:
+    """Split at spaces, unless they may be part of a path or the line is prose."""
+    words = text.split()
+    if len(words) < 2:
+        return words
+    if all(map(_HTTP.match, words)) or (
+        len(words) == 2 and re.fullmatch(r"\d+[.)]?|[-*•]", words[0])
+    ):
+        return words
+    is_whole = not _HAS_PATH.match(words[0]) or _COMPLETE_PATH.search(words[0])
+    return words if is_whole and _HTTP.match(text) and to_url(words[0]) else [text]
