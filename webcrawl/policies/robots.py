@@ -18,7 +18,9 @@ _RECORD = re.compile(
     )(?:\s*+:|\s)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_PRODUCT_TOKEN = re.compile(rb"\*(?!\S)|[\w-]*")
+# A product token has no digits (section 2.2.1), but a crawler whose name has some is still meant.
+_PRODUCT_TOKEN = re.compile(rb"\*(?!\S)|[a-z_-]*")
+_WORD = re.compile(rb"[\w-]*")
 _PRINTABLE = bytes(range(0x21, 0x7F))
 
 
@@ -77,7 +79,7 @@ def _group_for(token: bytes, records: list[tuple[str | None, bytes]]) -> _Group:
     previous = None
     for name, value in records:
         if name == "agent":
-            named = _PRODUCT_TOKEN.findall(value)[0].lower() == token
+            named = _names(value.lower(), token)
             group.named |= named
             # Only a rule ends a list of agents (section 2.2.4), but a delay is meant for the
             # agents just above it.
@@ -95,6 +97,12 @@ def _group_for(token: bytes, records: list[tuple[str | None, bytes]]) -> _Group:
                 group.rules.append(f"{name}:{quote_from_bytes(value, _PRINTABLE)}")
         previous = name
     return group
+
+
+def _names(value: bytes, token: bytes) -> bool:
+    return any(
+        (found := pattern.match(value)) and found[0] == token for pattern in (_PRODUCT_TOKEN, _WORD)
+    )
 
 
 def _seconds(value: bytes) -> float:

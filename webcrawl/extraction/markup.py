@@ -1,0 +1,108 @@
+"""One streaming pass over a page for its links and metadata. No tree is built."""
+
+import re
+from dataclasses import dataclass, field
+
+from frostwork import Page
+
+from webcrawl.extraction.directives import refresh_target
+from webcrawl.extraction.native import guarded
+from webcrawl.extraction.tokens import FLAGS, NAME_END, OPAQUE, TAG_REST
+
+# To read more from a page, add a selector here and a field to Markup. Each costs a few µs.
+_SCHEMA = (
+    Page()
+    .field_all("hrefs", "a::attr(href), area::attr(href)")
+    .field_all("frames", "frame::attr(src), iframe::attr(src)")
+    .field("base", "base::attr(href)")
+    .field("language", "html::attr(lang)")
+    .field("title", "title::text")
+    .field("icon_title", "svg title::text")
+    .many("link", "link[href]", {name: f"::attr({name})" for name in ("rel", "href", "type")})
+    .many(
+        "meta",
+        "meta[content]",
+        {name: f"::attr({name})" for name in ("name", "property", "http-equiv", "content")},
+    )
+)
+# The tags that the schema reads, for pages that it cannot be given whole.
+_READ_TAGS = re.compile(
+    rf"(<(?:a|area|base|frame|html|iframe|link|meta){NAME_END}{TAG_REST}|<title>[^<]*+)"
+    rf"|<(?:{OPAQUE})",
+    FLAGS,
+)
+_FOLLOWED_RELATIONS = {"next", "prev", "previous", "alternate", "canonical"}
+_FEED_TYPES = ("application/rss", "application/atom", "application/rdf")
+
+
+@dataclass(slots=True)
+class Markup:
+    """What a page's tags say. Addresses are as written."""
+
+    hrefs: list[str] = field(default_factory=list)
+    feeds: list[str] = field(default_factory=list)
+    robots: list[str] = field(default_factory=list)
+    base: str | None = None
+    canonical: str | None = None
+    title: str = ""
+    description: str = ""
+    language: str = ""
+
+
+def read_markup(html: str, agent: str) -> Markup:
+    """Scan `html`. `agent` is the lower-case name under which meta tags may address us."""
+    found = guarded(_SCHEMA.extract, html).to_dict()
+    markup = Markup(found["hrefs"] + found["frames"], base=found["base"])
+    for link in found["link"]:
+        if link["rel"] and link["href"]:
+            _read_link(markup, link["rel"].lower().split(), link["href"], link["type"] or "")
+    meta = _read_meta(markup, found["meta"], agent)
+    title = found["title"] if found["title"] != found["icon_title"] else None
+    markup.title = _one_line(title) or _one_line(meta.get("og:title"))
+    markup.description = _one_line(meta.get("description") or meta.get("og:description"))
+    markup.language = found["language"] or meta.get("content-language", "")
+    return markup
+
+
+def skeleton(html: str, limit: int) -> tuple[str, bool]:
+    """A flat page of the first `limit` distinct tags worth reading, and whether there were more."""
+    tags: dict[str, None] = {}
+    for found in _READ_TAGS.finditer(html):
+        if found[1]:
+            tags[found[1]] = None
+            if len(tags) > limit:
+                break
+    return "</title></iframe>".join(tags), len(tags) > limit
+
+
+def _read_link(markup: Markup, relations: list[str], href: str, media_type: str) -> None:
+    media_type = media_type.strip().lower()
+    if "sitemap" in relations or ("alternate" in relations and media_type.startswith(_FEED_TYPES)):
+        markup.feeds.append(href)
+    elif "stylesheet" in relations or "json" in media_type or "oembed" in media_type:
+        return  # alternates that are not documents
+    elif not _FOLLOWED_RELATIONS.isdisjoint(relations):
+        markup.hrefs.append(href)
+        if "canonical" in relations and markup.canonical is None:
+            markup.canonical = href
+
+
+def _read_meta(markup: Markup, tags: list[dict[str, str | None]], agent: str) -> dict[str, str]:
+    """Note the tags that direct a crawler, and return the first content of the others by name."""
+    first: dict[str, str] = {}
+    for tag in tags:
+        name = (tag["http-equiv"] or tag["name"] or tag["property"] or "").strip().lower()
+        content = (tag["content"] or "").strip()
+        if name in ("robots", "x-robots-tag", agent):
+            markup.robots.append(content)
+        elif name == "refresh":
+            if target := refresh_target(content):
+                markup.hrefs.append(target)
+        elif content:
+            first.setdefault(name, content)
+    return first
+
+
+def _one_line(text: str | None) -> str:
+    # An unclosed title holds the rest of the page.
+    return " ".join(text[:4096].split()) if text else ""

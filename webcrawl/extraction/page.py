@@ -1,0 +1,128 @@
+"""An HTML or plain-text page, read as a browser reads it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from frostwork.encoding import codec_name
+
+from webcrawl.extraction.decoding import decode_page
+from webcrawl.extraction.directives import refresh_target, robots_directives
+from webcrawl.extraction.language import declared_language, detect_language
+from webcrawl.extraction.markup import Markup, read_markup, skeleton
+from webcrawl.extraction.nesting import MAX_TAGS, count_start_tags, measure_depth
+from webcrawl.extraction.sniffing import sniff_kind
+from webcrawl.extraction.text import page_text
+from webcrawl.urls import normalize, resolve_all
+
+__all__ = ["Document", "PageLimits", "sniff_kind"]
+
+# Each relative link repeats the base, so a very long base lowers the limit on links.
+_MAX_LINK_CHARS = 32_000_000
+_SELF_CLOSED = re.compile(r"<(script|style|title|textarea|iframe)\b([^<>]*+)(?<=/)>")
+
+
+@dataclass(frozen=True)
+class PageLimits:
+    """A page past a limit is marked as truncated.
+
+    Past `links`, later links are dropped. Past `nesting`, the page is read as a flat run of tags.
+    """
+
+    links: int = 50_000
+    nesting: int = 2048
+
+
+class Document:
+    """The links, metadata and text of a page. Text costs nothing until it is asked for.
+
+    `body` is decompressed. `refresh` and `robots_tags` are the values of the Refresh and
+    X-Robots-Tag headers, and `agent` is the crawler's product token.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        body: bytes,
+        content_type: str,
+        limits: PageLimits = PageLimits(),  # noqa: B008 (frozen)
+        *,
+        refresh: bytes | None = None,
+        robots_tags: Sequence[bytes] = (),
+        agent: str = "webcrawl",
+    ) -> None:
+        self.url = url
+        self.truncated: str | None = None
+        self._is_html = sniff_kind(body, content_type) != "text"
+        self._source, self.encoding = decode_page(body, content_type, url, is_html=self._is_html)
+        self._texts: dict[str, str] = {}
+        if "xhtml" in content_type:  # as HTML, an empty script would swallow the page
+            self._source = _SELF_CLOSED.sub(r"<\1\2></\1>", self._source)
+
+        agent = agent.lower()
+        markup = self._scan(limits, agent) if self._is_html else Markup()
+        self.title = markup.title
+        self.description = markup.description
+        self._declared_language = declared_language(markup.language)
+
+        markup.robots += [tag.decode("latin-1") for tag in robots_tags]
+        directives = robots_directives(markup.robots, agent)
+        self.noindex = "noindex" in directives
+        self.nofollow = "nofollow" in directives
+
+        codec = codec_name(self.encoding) or "utf-8"
+        base = (markup.base and normalize(markup.base, url, codec)) or url
+        self.canonical = normalize(markup.canonical, base, codec) if markup.canonical else None
+        self.links: list[str] = []
+        self.feeds: list[str] = []
+        if self.nofollow:
+            return
+        self.links = self._resolve(markup.hrefs, base, codec, limits)
+        target = refresh and refresh_target(refresh.decode(errors="replace"))
+        # A header comes before the page, so the page's base does not govern it.
+        if target and (link := normalize(target, url)) and link not in self.links:
+            self.links.append(link)
+        if markup.feeds:
+            self.feeds = self._resolve(markup.feeds, base, codec, limits)
+            feeds = set(self.feeds)
+            self.links = [link for link in self.links if link not in feeds]
+
+    @cached_property
+    def language(self) -> str | None:
+        """The declared language tag, or else the language detected in the text."""
+        return self._declared_language or detect_language(
+            next(iter(self._texts.values()), None) or self.text()
+        )
+
+    def text(self, extractor: str = "fast") -> str:
+        """The main text, or all visible text where no plausible main text is found."""
+        if extractor not in self._texts:
+            source = self._source
+            self._texts[extractor] = page_text(source, extractor) if self._is_html else source
+        return self._texts[extractor]
+
+    def _scan(self, limits: PageLimits, agent: str) -> Markup:
+        html = self._source
+        tags = html.count("<")
+        if (
+            tags > limits.nesting
+            and count_start_tags(html) > limits.nesting
+            and measure_depth(html, limits.nesting) > limits.nesting
+        ):
+            self.truncated = "nesting"
+        if self.truncated or tags > MAX_TAGS:
+            html, cut = skeleton(html, max(limits.links * 2, MAX_TAGS // 2))
+            if cut:
+                self.truncated = "links"
+        return read_markup(html, agent)
+
+    def _resolve(self, hrefs: list[str], base: str, codec: str, limits: PageLimits) -> list[str]:
+        limit = min(limits.links, _MAX_LINK_CHARS // len(base))
+        if len(hrefs) <= limit:
+            return resolve_all(hrefs, base, codec)
+        # Repeats and fragments do not count towards the limit.
+        hrefs = list(dict.fromkeys(href.partition("#")[0] for href in hrefs))
+        if len(hrefs) > limit:
+            self.truncated = "links"
+        return resolve_all(hrefs[:limit], base, codec)
