@@ -1,0 +1,160 @@
+"""Asynchronous name lookups behind a bounded cache."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import socket
+from collections import OrderedDict
+from collections.abc import Sequence
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple
+
+from webcrawl.errors import UserError
+from webcrawl.net.errors import FetchError
+
+if TYPE_CHECKING:
+    import aiodns
+
+#: Seconds. An answer must outlive the request that waited for it, even with a TTL of 0.
+MIN_TTL = 1.0
+MAX_TTL = 6 * 3600.0
+NO_SUCH_NAME_TTL = 300.0
+NO_ANSWER_TTL = 1.0
+#: c-ares keeps every answer in a cache of its own with no size limit, so channels are replaced.
+_LOOKUPS_PER_CHANNEL = 10_000
+_TRIES = 3
+
+
+class _Answer(NamedTuple):
+    expires: float
+    addresses: tuple[str, ...] | None
+    problem: str = ""
+    lasting: bool = False
+
+
+class Resolver:
+    """Looks names up in the hosts file, then at `servers` or else the system's name servers."""
+
+    def __init__(self, size: int, timeout: float, servers: Sequence[str] = ()) -> None:
+        self._size = max(size, 1)
+        self._timeout = timeout
+        self._servers = list(servers)
+        self._answers: OrderedDict[str, _Answer] = OrderedDict()
+        self._lookups: dict[str, asyncio.Task[_Answer]] = {}
+        self._channel: aiodns.DNSResolver | None = None
+        self._channel_uses = 0
+
+    def cached(self, host: str) -> tuple[str, ...] | None:
+        """The addresses of `host`, if they are known without a lookup."""
+        answer = self._known(host)
+        return answer.addresses if answer else None
+
+    async def resolve(self, host: str) -> tuple[str, ...]:
+        """The addresses of `host`, IPv4 first."""
+        answer = self._known(host)
+        if answer is None:
+            lookup = self._lookups.get(host)
+            if lookup is None:
+                lookup = self._lookups[host] = asyncio.create_task(self._look_up(host))
+                lookup.add_done_callback(lambda _: self._lookups.pop(host))
+            # One caller's cancellation must not fail the others.
+            answer = await asyncio.shield(lookup)
+        if answer.addresses is None:
+            raise FetchError("dns", f"cannot look up {host}: {answer.problem}", answer.lasting)
+        return answer.addresses
+
+    async def close(self) -> None:
+        lookups = list(self._lookups.values())
+        for lookup in lookups:
+            lookup.cancel()
+        await asyncio.gather(*lookups, return_exceptions=True)
+        if self._channel is not None:
+            await self._channel.close()
+            self._channel = None
+
+    def _known(self, host: str) -> _Answer | None:
+        answer = self._answers.get(host)
+        if answer is not None and answer.expires > monotonic():
+            self._answers.move_to_end(host)
+            return answer
+        addresses = _fixed_addresses(host)
+        return self._remember(host, _Answer(math.inf, addresses)) if addresses else None
+
+    def _remember(self, host: str, answer: _Answer) -> _Answer:
+        self._answers[host] = answer
+        self._answers.move_to_end(host)
+        if len(self._answers) > self._size:
+            self._answers.popitem(last=False)
+        return answer
+
+    async def _look_up(self, host: str) -> _Answer:
+        from aiodns import error
+
+        channel = self._open_channel()
+        try:
+            async with asyncio.timeout(self._timeout):
+                found = await channel.getaddrinfo(host, type=socket.SOCK_STREAM)
+        except TimeoutError:
+            answer = _failure("the name server did not answer", lasting=False)
+        except ValueError:
+            answer = _failure("not a valid host name", lasting=True)
+        except error.DNSError as problem:
+            absent = (error.ARES_ENOTFOUND, error.ARES_ENODATA, error.ARES_EBADNAME)
+            lasting = problem.args[0] in absent
+            answer = _failure("no such name" if lasting else problem.args[1], lasting)
+        else:
+            # Many machines have an IPv6 address but no route, so IPv4 goes first.
+            nodes = sorted(found.nodes, key=lambda node: node.family != socket.AF_INET)
+            addresses = tuple(dict.fromkeys(_text(node.addr[0]) for node in nodes))
+            ttl = min([MAX_TTL, *(n.ttl for n in nodes), *(alias.ttl for alias in found.cnames)])
+            answer = _Answer(monotonic() + max(ttl, MIN_TTL), addresses or None, "no address")
+        return self._remember(host, answer)
+
+    def _open_channel(self) -> aiodns.DNSResolver:
+        import aiodns
+        import pycares
+
+        if self._channel is None or self._channel_uses >= _LOOKUPS_PER_CHANNEL:
+            # The old channel closes itself when its last lookup lets go of it.
+            try:
+                self._channel = aiodns.DNSResolver(
+                    self._servers,
+                    # Each try waits twice as long as the one before.
+                    timeout=min(self._timeout / 2**_TRIES, 2.0),
+                    tries=_TRIES,
+                    # The system's search domains belong to the system's servers.
+                    flags=pycares.ARES_FLAG_EDNS
+                    | (pycares.ARES_FLAG_NOSEARCH if self._servers else 0),
+                )
+            except (ValueError, pycares.AresError) as problem:
+                raise UserError(f"cannot use the name servers {self._servers}: {problem}") from None
+            self._channel_uses = 0
+        self._channel_uses += 1
+        return self._channel
+
+
+def _failure(problem: str, lasting: bool) -> _Answer:
+    ttl = NO_SUCH_NAME_TTL if lasting else NO_ANSWER_TTL
+    return _Answer(monotonic() + ttl, None, problem, lasting)
+
+
+def _text(address: str | bytes) -> str:
+    return address if isinstance(address, str) else address.decode()
+
+
+def ip_literal(host: str) -> str | None:
+    """`host` in its usual spelling if it is an IP address, with or without brackets."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.inet_ntop(family, socket.inet_pton(family, host.strip("[]")))
+    except (OSError, ValueError):
+        return None
+
+
+def _fixed_addresses(host: str) -> tuple[str, ...]:
+    if literal := ip_literal(host):
+        return (literal,)
+    if host.lower().removesuffix(".").rpartition(".")[2] == "localhost":  # RFC 6761
+        return ("127.0.0.1", "::1")
+    return ()

@@ -1,0 +1,52 @@
+"""Find and read the head of a response, forgiving what browsers forgive."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+Headers = dict[bytes, list[bytes]]
+
+_STATUS_LINE = re.compile(rb"HTTP(?:/([0-9.]*))?[ \t]*([0-9]{3})?", re.IGNORECASE)
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_PROTOCOLS = {b"1.1": "HTTP/1.1", b"2": "HTTP/2"}
+
+
+class Head(NamedTuple):
+    raw: bytes
+    protocol: str
+    status: int
+    headers: Headers
+    #: Where the body starts in the bytes that were searched.
+    end: int
+
+
+def final_head(received: bytes) -> Head | None:
+    """The first complete head in `received` that is not an interim (1xx) one."""
+    position = 0
+    while status_line := _STATUS_LINE.search(received, position):
+        blank = _BLANK_LINE.search(received, status_line.end())
+        if blank is None:
+            break
+        position = blank.end()
+        status = int(status_line[2] or 200)
+        if not 100 <= status < 200:
+            raw = received[status_line.start() : position]
+            protocol = _PROTOCOLS.get(status_line[1], "HTTP/1.0")
+            return Head(raw, protocol, status, _headers(raw), position)
+    return None
+
+
+def _headers(head: bytes) -> Headers:
+    headers: Headers = {}
+    values = None
+    for line in head.replace(b"\0", b" ").splitlines()[1:]:
+        name, colon, value = line.partition(b":")
+        if values and line.startswith((b" ", b"\t")):
+            values[-1] = (values[-1] + b" " + line.strip()).strip()
+        elif colon and name:
+            values = headers.setdefault(name.strip().lower(), [])
+            values.append(value.strip())
+        else:
+            values = None
+    return headers

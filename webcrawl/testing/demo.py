@@ -1,0 +1,62 @@
+"""The small web that `webcrawl demo` crawls."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from webcrawl.testing.messages import Reply
+from webcrawl.testing.prose import headline, prose
+from webcrawl.testing.web import Site, Web
+
+
+class _Plan(NamedTuple):
+    name: str
+    sections: tuple[str, ...]
+    language: str = "en"
+
+
+_PLANS = (
+    _Plan("The Harbour Gazette", ("news", "culture", "weather")),
+    _Plan("Valley Walks", ("trails", "villages", "maps")),
+    _Plan("The Town Archive", ("letters", "buildings", "railways")),
+    _Plan("Orchard and Kitchen", ("harvest", "recipes", "markets")),
+    _Plan("Island Observatory", ("reports", "events", "instruments")),
+    _Plan("مجلهٔ ایران‌گردی", ("شهرها", "طبیعت", "تاریخ"), "fa"),
+)
+_ARTICLES_PER_SECTION = 7
+
+
+def demo_web(web: Web) -> list[str]:
+    """Add six sites of 25 pages each, and a few things that are not pages. Returns the seeds."""
+    sites = [web.site() for _ in _PLANS]
+    gazette, walks, archive, *_ = sites
+    gazette.robots("User-agent: *\nDisallow: /drafts/\n")
+    gazette.page("/drafts/next-issue", title="Not for crawlers")
+    walks.redirect("/routes", "/trails/")
+    notes = Reply(prose("notes"), headers={"Content-Type": "text/plain; charset=utf-8"})
+    archive.add("/notes.txt", notes)
+    oddities = {
+        gazette: ["/drafts/next-issue"],
+        walks: ["/routes"],
+        archive: ["/notes.txt", "/letters/lost"],
+    }
+    for index, (site, plan) in enumerate(zip(sites, _PLANS, strict=True)):
+        _build(site, plan, [sites[index - 1].url("/"), *oddities.get(site, [])])
+    return [site.url("/") for site in sites]
+
+
+def _build(site: Site, plan: _Plan, front_links: list[str]) -> None:
+    menu = ["/", *(f"/{section}/" for section in plan.sections)]
+
+    def add(path: str, title: str, links: list[str]) -> None:
+        text = prose(plan.name + path, 220, plan.language)
+        description = f'<meta name="description" content="{text.partition(".")[0]}.">'
+        site.page(path, title, text, menu + links, head=description, language=plan.language)
+
+    add("/", plan.name, front_links)
+    for section in plan.sections:
+        titles = [headline(f"{section} {n}", plan.language) for n in range(_ARTICLES_PER_SECTION)]
+        paths = [f"/{section}/{title.lower().replace(' ', '-')}" for title in titles]
+        add(f"/{section}/", f"{section.capitalize()} | {plan.name}", paths)
+        for index, (path, title) in enumerate(zip(paths, titles, strict=True)):
+            add(path, f"{title} | {plan.name}", [paths[index - 1]])
