@@ -9,40 +9,22 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from webcrawl.errors import UserError
+from webcrawl.seed_urls import FILE_ENDINGS, HAS_PATH, HTTP, PADDING, shown, to_url, why_not
 from webcrawl.urls import normalize
 
 _SEPARATORS = "\t,;|"
 _MOST_TITLE_LINES = 20
 _MOST_LINES_IN_A_ROW = 100
-# With the marks that right-to-left editors leave around a URL.
-_PADDING = " \t\r\n\xa0\ufeff\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2069"
-_FILE_ENDINGS = (
-    "txt|text|csv|tsv|tab|gz|bz2|xz|zst|list|lst|urls|seeds|dat|log|json|jsonl|jl|xml|xlsx?|ods"
-    "|toml|ya?ml|docx?|pdf|s?html?|php|aspx?|jsp|jpe?g|png|gif"
-)
-
-_HTTP = re.compile(r"https?://", re.I)
-_OTHER_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|(?:mailto|javascript|data|tel|file):", re.I)
-_BARE = re.compile(
-    r"(?://)?(?:(?P<local>(?:\d{1,3}\.){3}\d{1,3}|\[[0-9a-f:.]+\]|(?:[\w-]++\.)*localhost)"
-    rf"|(?:[\w\u200c-]++\.)+(?!(?:{_FILE_ENDINGS})(?![\w-]))(?:xn--[\w-]+|[^\W\d_]{{2,}})\.?"
-    r"|[a-z][\w-]*+(?=:\d))(?::(?P<port>\d{1,5}))?(?:[/?#]\S*)?",
-    re.I,
-)
-_FILE_NAME = re.compile(rf"(?:[./~\\]|[a-z]:\\).*|[^/]*\.(?:{_FILE_ENDINGS})|[^.:]+/.*", re.I)
-_BAD_HOST = re.compile(r"https?://(?:[^/@]*@)?+[^/]*[,;\"'*]|https?://https?/")
-_UNUSABLE = re.compile("[\0-\x1f\x7f\ufffd]")
-_USERINFO = re.compile(r"(?<=//)[^/\s]*@")
 # Most lines of a large file: one URL, or a domain with or without its rank.
 _USUAL = re.compile(
     r"(?:(https?://[a-z0-9.:-]++(?:/[!#-+\--:<-{}~]*+)?)"
-    rf"|(?:\d++[,;\t])?((?:[a-z0-9-]++\.)++(?!(?:{_FILE_ENDINGS}|localhost)$)[a-z]{{2,}}+))$"
+    rf"|(?:\d++[,;\t])?((?:[a-z0-9-]++\.)++(?!(?:{FILE_ENDINGS}|localhost)$)[a-z]{{2,}}+))$"
 )
-_COMMENT = re.compile(r"\s#(?:\s.*|[^,;\t|\"]*)$", re.S)
-_HAS_PATH = re.compile(r"[^/?]*+(?://[^/?]*+)?+[/?]")
-_WELL_KNOWN_DOMAIN = re.compile(r"[^/]*\.(?:com|org|net|edu|gov|io|ir)(?:[:/]|$)", re.I)
-_COMPLETE_PATH = re.compile(rf"(?:/|\.(?:{_FILE_ENDINGS}))$", re.I)
-_REST_OF_PATH = re.compile(rf"[/=&%]|\.(?:{_FILE_ENDINGS})$", re.I)
+_COMMENT = re.compile(r'\s#(?:\s|[^,;\t|"#]*+(?:#|$))')
+# A row may start with "#" too: a spreadsheet's error value, or a rank.
+_COMMENT_LINE = re.compile(r"// |#(?!(?:\d*|N/A|[A-Z/0]+[!?])[,;\t|].)")
+_COMPLETE_PATH = re.compile(rf"(?:/|\.(?:{FILE_ENDINGS}))$", re.I)
+_REST_OF_PATH = re.compile(rf"[/=&%]|\.(?:{FILE_ENDINGS})$", re.I)
 _URL_NAMES = r"urls?|uri|links?|href|seeds?|لینک|پیوند"
 _SITE_NAMES = (
     r"domains?|host(?:name)?s?|(?:web ?)?sites?|home ?page|origin|address"
@@ -58,64 +40,6 @@ _HEADINGS = [
         rf"\b(?:{_SITE_NAMES})\b",
     )
 ]
-
-
-def to_url(text: str) -> str | None:
-    """The normalised URL that a person means by `text`, which may lack its scheme."""
-    text = text.strip(_PADDING)
-    if text[:1] + text[-1:] in ('""', "''", "<>"):
-        text = text[1:-1].strip(_PADDING)
-    if not _HTTP.match(text):
-        bare = _BARE.fullmatch(text)
-        if not bare:
-            return None
-        is_plain = bare["port"] != "443" if bare["port"] else bare["local"]
-        text = ("http://" if is_plain else "https://") + text.removeprefix("//")
-    url = None if _UNUSABLE.search(text) else normalize(text)
-    return url if url and not _BAD_HOST.match(url) else None
-
-
-def why_not(text: str) -> str:
-    text = text.strip(_PADDING)
-    if "\ufffd" in text:
-        return "not UTF-8 text"
-    if _HTTP.match(text):
-        return "not a valid URL"
-    if _OTHER_SCHEME.match(text):
-        return "only http and https can be crawled"
-    return "not a URL or a domain" if text else "the URL column is empty"
-
-
-def shown(text: str) -> str:
-    """Short, quoted, and safe for a terminal and a log."""
-    text = _USERINFO.sub("", text[:1000].strip())
-    return repr(text if len(text) <= 100 else text[:100] + "…")
-
-
-def looks_like_file(text: str) -> bool:
-    return bool(_FILE_NAME.fullmatch(text)) and not to_url(text)
-
-
-def split_list(text: str) -> list[str]:
-    """Split at the commas between URLs, and not at those inside a path or a query."""
-    groups: list[list[str]] = []
-    for piece in re.sub(r"\s+(?=https?://)|\n", ", ", text).split(","):
-        if groups and _continues(groups[-1], piece):
-            groups[-1].append(piece)
-        else:
-            groups.append([piece])
-    parts = (",".join(group).strip(_PADDING).rstrip(",") for group in groups)
-    return [part for part in parts if part]
-
-
-def _continues(group: list[str], piece: str) -> bool:
-    start = group[0].strip()
-    if not _HAS_PATH.match(start) or piece[:1].isspace() or _OTHER_SCHEME.match(piece):
-        return False
-    if "?" in start or "?" in group[-1] or not to_url(piece):
-        return True
-    is_next = group[-1].endswith("/") or not _HTTP.match(start) or _WELL_KNOWN_DOMAIN.match(piece)
-    return not is_next
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -146,10 +70,9 @@ def _may_be_one_url(line: str, separator: str) -> bool:
     """Whether the separators could as well be characters of a path or a query."""
     first, *rest = line.split(separator)
     return (
-        bool(_HAS_PATH.match(first))
+        bool(HAS_PATH.match(first))
         and not re.search(r'[\s"]', line)
-        and not (_COMPLETE_PATH.search(first) and not _REST_OF_PATH.search(rest[0]))
-        and not any(map(_HTTP.match, rest))
+        and not any(map(HTTP.match, rest))
         and to_url(first) is not None
     )
 
@@ -165,6 +88,8 @@ class SeedLines:
         #: The columns that the header offers, best first. The first row with a URL picks one.
         self._columns: list[int] = []
         self._has_header = False
+        self._width = 0
+        self._verdicts: dict[str, bool | None] = {}
         self._has_started = False
         #: Problems before the first seed, which are only titles if a table follows.
         self._held: list[str] = []
@@ -212,12 +137,12 @@ class SeedLines:
         return line
 
     def _read(self, number: int, line: str) -> list[str]:
-        text = line.strip(_PADDING)
+        text = line.strip(PADDING)
         if not text.strip(_SEPARATORS + '" '):
             return []
         if not self._has_started and self._take_header(line):
             return []
-        if text.startswith(("#", "// ")) and not text.startswith(("#,", "#;")):
+        if _COMMENT_LINE.match(text):
             return []
         urls, culprit = self._in_columns(line) if self._has_header else self._anywhere(text)
         if urls:
@@ -242,7 +167,7 @@ class SeedLines:
         cells = _cells(line, separator) if separator else [line]
         if line.startswith("#") and cells[0].strip() != "#":
             return False
-        names = [cell.strip(_PADDING + '"').lower().replace("_", " ") for cell in cells]
+        names = [cell.strip(PADDING + '"').lower().replace("_", " ") for cell in cells]
         # A lone cell that merely mentions sites is a title.
         headings = _HEADINGS if sum(map(bool, names)) > 1 else _HEADINGS[:2]
         columns = [
@@ -251,32 +176,38 @@ class SeedLines:
         if not columns or "://" in line or any(map(to_url, cells)):
             return False
         self._separator, self._columns, self._has_header = separator, columns, True
+        self._width = len(cells)
         self._held.clear()
         return True
 
     def _in_columns(self, line: str) -> tuple[list[str], str]:
-        cells = _cells(line, self._separator) if self._separator else [_COMMENT.sub("", line)]
+        cells = _cells(line, self._separator) if self._separator else [_COMMENT.split(line, 1)[0]]
+        if self._separator and len(cells) > self._width:
+            # A URL in the last column, with commas and without quotes.
+            last = self._separator.join(cells[self._width - 1 :]).strip().rstrip(self._separator)
+            if _may_be_one_url(last, self._separator):
+                cells[self._width - 1] = last
         culprit = ""
         for column in self._columns:
-            text = cells[column].strip(_PADDING) if column < len(cells) else ""
+            text = cells[column].strip(PADDING) if column < len(cells) else ""
             if url := to_url(text):
                 self._columns = [column]
                 return [url], ""
             if "://" in text or (not text and len(cells) > 1):
                 return [], text
             culprit = culprit or text
-        if not self._has_started and (urls := self._anywhere(line.strip(_PADDING))[0]):
+        if not self._has_started and (urls := self._anywhere(line.strip(PADDING))[0]):
             self._has_header = False  # it was a title after all
             return urls, ""
         return [], culprit or line
 
     def _anywhere(self, text: str) -> tuple[list[str], str]:
-        text = _COMMENT.sub("", text).rstrip(_PADDING)
+        text = _COMMENT.split(text, 1)[0].rstrip(PADDING)
         separator = _separator(text)
-        if separator and _may_be_one_url(text, separator) and not self._is_table(separator):
+        if separator and _may_be_one_url(text, separator) and not self._is_row(text, separator):
             separator = None
         cells = _cells(text, separator) if separator else _words(text)
-        cells = [cell for cell in (cell.strip(_PADDING) for cell in cells) if cell]
+        cells = [cell for cell in (cell.strip(PADDING) for cell in cells) if cell]
         # Next to a full URL, a cell such as "Amazon.com" is a name.
         candidates = [cell for cell in cells if "://" in cell] or cells
         urls = [url for url in map(to_url, candidates) if url]
@@ -288,24 +219,33 @@ class SeedLines:
         culprit = candidates[0] if len(candidates) == 1 else text
         return urls if is_list else urls[:1], culprit
 
-    def _is_table(self, separator: str) -> bool:
-        """Whether other lines show that `separator` parts cells. Decided once for the file."""
-        if self._separator is None:
-            rows = [row.strip() for row in self._sample if "/" in row and not row.startswith("#")]
-            self._separator = ""
-            if len(rows) > 1 and all(separator in row for row in rows):
-                if not all(_may_be_one_url(row, separator) for row in rows):
-                    self._separator = separator
-                elif all(_has_bare_tail(row, separator) for row in rows):
-                    raise UserError(
-                        f"{self._name}: is {separator!r} part of the URL in {shown(rows[0])}? "
-                        f"Add a first line: 'url' if it is, or 'url{separator}other' if it is not."
-                    )
-        return self._separator == separator
+    def _is_row(self, text: str, separator: str) -> bool:
+        """For a line that could also be one URL. The other lines decide, if there are any."""
+        if separator not in self._verdicts:
+            self._verdicts[separator] = self._is_table(separator)
+        verdict = self._verdicts[separator]
+        return _url_ends_at(text, separator) if verdict is None else verdict
+
+    def _is_table(self, separator: str) -> bool | None:
+        rows = [row.strip() for row in self._sample if "." in row and not row.startswith("#")]
+        parted = [row for row in rows if separator in row]
+        if len(rows) < 2:
+            return None
+        if len(parted) * 2 <= len(rows):
+            return False
+        if any(_url_ends_at(r, separator) or not _may_be_one_url(r, separator) for r in parted):
+            return True
+        if parted == rows and not any(_REST_OF_PATH.search(r.split(separator, 1)[1]) for r in rows):
+            raise UserError(
+                f"{self._name}: is {separator!r} part of the URL in {shown(rows[0])}? "
+                f"Add a first line: 'url' if it is, or 'url{separator}other' if it is not."
+            )
+        return False
 
 
-def _has_bare_tail(row: str, separator: str) -> bool:
-    return not _REST_OF_PATH.search(row.partition(separator)[2])
+def _url_ends_at(row: str, separator: str) -> bool:
+    first, second, *_ = row.split(separator, 2)
+    return bool(_COMPLETE_PATH.search(first)) and not _REST_OF_PATH.search(second)
 
 
 def _words(text: str) -> list[str]:
@@ -313,9 +253,9 @@ def _words(text: str) -> list[str]:
     words = text.split()
     if len(words) < 2:
         return words
-    if all(map(_HTTP.match, words)) or (
+    if all(map(HTTP.match, words)) or (
         len(words) == 2 and re.fullmatch(r"\d+[.)]?|[-*•]", words[0])
     ):
         return words
-    is_whole = not _HAS_PATH.match(words[0]) or _COMPLETE_PATH.search(words[0])
-    return words if is_whole and _HTTP.match(text) and to_url(words[0]) else [text]
+    is_whole = not HAS_PATH.match(words[0]) or _COMPLETE_PATH.search(words[0])
+    return words if is_whole and HTTP.match(text) and to_url(words[0]) else [text]

@@ -13,11 +13,14 @@ from pathlib import Path
 from typing import IO
 
 from webcrawl.errors import UserError
-from webcrawl.seed_lines import SeedLines, looks_like_file, shown, split_list, to_url, why_not
+from webcrawl.seed_lines import SeedLines
+from webcrawl.seed_urls import looks_like_file, shown, split_list, to_url, why_not
 
 LONGEST_LINE = 1 << 20
 
 _SAMPLE_LINES = 200
+_SAMPLE_BYTES = 4096
+_STRAY_NULS = 2
 
 
 def read_seeds(spec: str, on_bad: Callable[[str], None]) -> Iterator[str]:
@@ -88,7 +91,10 @@ def _open(path: Path | None, name: str) -> Iterator[IO[str]]:
     except OSError as error:
         raise UserError(f"Cannot read seeds from {name}: {error.strerror}.") from error
     with raw:
-        data = gzip.GzipFile(fileobj=raw) if raw.peek(1).startswith(b"\x1f") else raw
+        start = raw.peek(1)[:_SAMPLE_BYTES]
+        data = gzip.GzipFile(fileobj=raw) if start.startswith(b"\x1f") else raw
+        if data is raw and start.count(b"\0") > _STRAY_NULS:
+            raise UserError(f"{name} is not UTF-8 text. Save it as a list or as CSV, in UTF-8.")
         yield io.TextIOWrapper(data, "utf-8-sig", errors="replace")
 
 
@@ -97,8 +103,6 @@ def _lines(file: IO[str], name: str, on_bad: Callable[[str], None]) -> Iterator[
     try:
         while line := read(LONGEST_LINE):
             number += 1
-            if number <= 3 and "\0" in line:
-                raise UserError(f"{name} is not UTF-8 text. Save it as a plain list or as CSV.")
             if len(line) == LONGEST_LINE and not line.endswith("\n"):
                 on_bad(f"{name}, line {number}: longer than {LONGEST_LINE} characters")
                 while line and not line.endswith("\n"):

@@ -33,6 +33,8 @@ from webcrawl.storage.outputs import sync_data, sync_folder
 
 _UNREADABLE = (ValueError, EOFError, RecursionError, zlib.error, lzma.LZMAError)
 _TEAR_SEARCH = 4096
+#: No file starts with this, so `_merge` looks for each item.
+_UNKNOWN = Stamp(0, "")
 
 
 class Feed:
@@ -48,7 +50,7 @@ class Feed:
         self.path = path
         self._kind = kind
         self._layout = layout
-        self._options = options
+        self._options = {"gzip_filename": path.name, **options}
         self._folder = folder
         self._state = state
         self._progress = state.progress(path)
@@ -80,7 +82,9 @@ class Feed:
                 f"{self.path} already exists, and the feed mode is 'create'. "
                 "Remove it, or use -O to replace it."
             )
-        if not self.is_live and not (contents and contents.stamp == stamp):
+        is_known = contents and contents.stamp == stamp
+        can_append = self.is_live and (not contents or contents.stamp.starts(self.path))
+        if not is_known and not can_append:
             deque(self._records(self._kind(self._layout)), maxlen=0)
 
     def update(self, lengths: Mapping[str, int], is_last: bool) -> None:
@@ -223,7 +227,7 @@ class Feed:
     def _settle_append(self, lengths: dict[str, int], contents: Contents) -> Contents:
         """Accept an append that was completed, and take back one that was not."""
         if not self.path.exists() or not contents.stamp.starts(self.path):
-            return replace(contents, lengths=lengths)  # `_merge` will look for each item
+            return replace(contents, lengths=lengths, stamp=_UNKNOWN)
         with self.path.open("r+b") as file:
             file.seek(contents.stamp.size)
             blocks = self._blocks(lengths, contents)
