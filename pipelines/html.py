@@ -1,0 +1,35 @@
+"""Fills in a page's text and metadata, from the document that the spider has parsed."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from scrapy.crawler import Crawler
+
+from webcrawl.arguments import choice
+from webcrawl.extraction.page import Document
+from webcrawl.items import Page
+
+
+class HtmlPipeline:
+    def __init__(self, extractor: str) -> None:
+        self._extractor = choice("TEXT_EXTRACTOR", extractor, ("fast", "precise", "none"))
+        if self._extractor == "precise":  # fail now if its library is missing
+            Document("http://localhost/", b"<p>text", "text/html").text("precise")
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler.settings["TEXT_EXTRACTOR"])
+
+    def process_item(self, item: Any) -> Any:
+        document: Document | None = getattr(item, "source", None) if type(item) is Page else None
+        if document is None:
+            return item
+        item.source = None
+        if self._extractor != "none":
+            item.text = document.text(self._extractor)
+        item.title, item.description = document.title, document.description
+        item.language, item.canonical = document.language, document.canonical
+        item.noindex = document.noindex
+        item.truncated = item.truncated or document.truncated
+        return item

@@ -1,0 +1,109 @@
+"""Scrapy's cookies, bounded for each site and committed with the crawl, so logins outlast it."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from functools import cached_property
+from http.cookiejar import Cookie
+from typing import Any, Self
+
+from msgspec import msgpack
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
+from scrapy.http import Response
+from scrapy.http.cookies import CookieJar
+
+from webcrawl.components import internals
+from webcrawl.components.session import Session
+from webcrawl.frontier import keys
+from webcrawl.urls import host_of, normalize, registered_domain
+
+#: The least that RFC 6265 asks a browser to keep.
+MAX_COOKIES_PER_SITE, MAX_COOKIE_BYTES = 50, 4096
+_JARS_IN_MEMORY = 4096
+_FIELDS = (
+    *("version", "name", "value", "port", "port_specified", "domain", "domain_specified"),
+    *("domain_initial_dot", "path", "path_specified", "secure", "expires", "discard"),
+    *("comment", "comment_url"),
+)
+
+_Owner = tuple[str, Any]  # a registered domain, and the `cookiejar` meta key
+
+
+class CookiesMiddleware:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, self._session = crawler, Session.of(crawler)
+        self._jars: OrderedDict[_Owner, CookieJar | None] = OrderedDict()
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        if not crawler.settings.getbool("COOKIES_ENABLED"):
+            raise NotConfigured
+        return cls(crawler)
+
+    @cached_property
+    def _stock(self) -> Any:
+        return internals.stock_cookies_middleware().from_crawler(self._crawler)
+
+    def process_request(self, request: Request) -> None:
+        if (owner := self._owner(request)) is None:
+            return
+        jar = self._jar(owner)
+        if jar is None and not request.cookies:
+            return
+        jar = self._lend(owner, jar)
+        self._stock.process_request(request)
+        if request.cookies:
+            self._save(owner, jar)
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        if b"Set-Cookie" in response.headers and (owner := self._owner(request)):
+            jar = self._lend(owner, self._jar(owner))
+            self._stock.process_response(request, response)
+            self._save(owner, jar)
+        return response
+
+    def _owner(self, request: Request) -> _Owner | None:
+        meta = request.meta
+        url = request.url if "verbatim_url" in meta else normalize(request.url)
+        if meta.get("dont_merge_cookies") or not url or not url.startswith("http"):
+            return None
+        return registered_domain(host_of(url)), meta.get("cookiejar")
+
+    def _jar(self, owner: _Owner) -> CookieJar | None:
+        if owner in self._jars:
+            self._jars.move_to_end(owner)
+            return self._jars[owner]
+        jar = None
+        if saved := self._session.frontier.store.get(_key(owner)):
+            jar = CookieJar()
+            for values in msgpack.decode(saved):
+                jar.set_cookie(Cookie(**dict(zip(_FIELDS, values, strict=True)), rest={}))
+        self._jars[owner] = jar
+        if len(self._jars) > _JARS_IN_MEMORY:
+            self._jars.popitem(last=False)
+        return jar
+
+    def _lend(self, owner: _Owner, jar: CookieJar | None) -> CookieJar:
+        """Have Scrapy's middleware work on this site's jar."""
+        jar = self._jars[owner] = CookieJar() if jar is None else jar
+        self._stock.jars = {owner[1]: jar}
+        return jar
+
+    def _save(self, owner: _Owner, jar: CookieJar) -> None:
+        cookies = sorted(jar, key=internals.cookie_age_rank)
+        kept = [c for c in cookies if len(c.name) + len(c.value or "") <= MAX_COOKIE_BYTES]
+        kept = kept[-MAX_COOKIES_PER_SITE:]
+        for cookie in set(cookies) - set(kept):
+            jar.clear(cookie.domain, cookie.path, cookie.name)
+        rows = [[_storable(getattr(cookie, name)) for name in _FIELDS] for cookie in kept]
+        self._session.frontier.store.put(_key(owner), msgpack.encode(rows))
+
+
+def _storable(value: Any) -> Any:
+    return max(-(2**62), min(value, 2**62)) if type(value) is int else value  # a huge Max-Age
+
+
+def _key(owner: _Owner) -> bytes:
+    return keys.COOKIES + keys.host_id(owner[0]) + keys.digest(repr(owner[1]))

@@ -1,0 +1,203 @@
+"""Scrapy's downloader without its own queues: requests take turns on the frontier's clocks."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from functools import partial
+
+from scrapy import Request, Spider, signals
+from scrapy.core import downloader
+from scrapy.crawler import Crawler
+from scrapy.exceptions import (
+    DownloadCancelledError,
+    DownloadTimeoutError,
+    IgnoreRequest,
+    ResponseDataLossError,
+)
+from scrapy.http import Headers, Response
+from twisted.internet.defer import Deferred
+
+from webcrawl.components import internals
+from webcrawl.components.dupefilter import frontier_url
+from webcrawl.components.robots import IS_ROBOTS
+from webcrawl.components.session import Session
+from webcrawl.components.throttle import Booking, TurnedAway, describe, note_answer, note_error
+from webcrawl.components.transport import Transport, exchange_of, scrapy_error
+from webcrawl.components.trips import Trip
+from webcrawl.exchange import Exchange
+from webcrawl.frontier.ledger import PAGE, Visit
+from webcrawl.net.encodings import ACCEPT_ENCODING
+from webcrawl.net.errors import FetchError
+from webcrawl.policies.politeness import strike_for_status
+from webcrawl.urls import host_of
+
+logger = logging.getLogger(__name__)
+
+
+class Downloader(downloader.Downloader):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        settings = crawler.settings
+        self._session = Session.of(crawler)
+        self._throttle = self._session.throttle
+        self._transport = Transport(crawler)
+        self._tasks: dict[Request, asyncio.Task[Response | Request]] = {}
+        self._stopped = False
+        handlers = settings.getwithbase("DOWNLOAD_HANDLERS")
+        self._own_schemes = tuple(f"{s}:" for s in ("http", "https") if not handlers.get(s))
+        self._default_headers = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS"))
+        self._default_headers.setdefault("User-Agent", settings["USER_AGENT"])
+        if settings.getbool("COMPRESSION_ENABLED"):
+            self._default_headers.setdefault("Accept-Encoding", ACCEPT_ENCODING)
+
+    def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Response | Request]:
+        self.active.add(request)
+        task = self._tasks[request] = asyncio.create_task(self._fetch(request))
+        return Deferred.fromFuture(task)
+
+    async def _fetch(self, request: Request) -> Response | Request:
+        trip = self._session.trips.get(request.id)
+        try:
+            if trip and trip.refusal:
+                raise TurnedAway(trip.refusal)
+            self._add_default_headers(request.headers)
+            result = await self.middleware.download_async(partial(self._obtain, trip), request)
+        except Exception as error:
+            self._stats.inc_value("downloader/exception_count")
+            if trip:
+                trip.visit.outcome, trip.visit.transient = _judge_error(error)
+            raise
+        finally:
+            self.active.discard(request)
+            self._tasks.pop(request, None)
+            if trip and trip.booking:
+                self._throttle.close(trip.booking)
+                self._session.trips.downloading -= 1
+        if trip and isinstance(result, Response):
+            trip.visit.outcome, trip.visit.transient = _judge_status(result.status)
+        return result
+
+    def _add_default_headers(self, headers: Headers) -> None:
+        present = {name.lower() for name in headers} if headers else ()
+        for name, values in dict.items(self._default_headers):
+            if not present or name.lower() not in present:
+                dict.__setitem__(headers, name, values.copy())
+
+    async def _obtain(self, trip: Trip | None, request: Request) -> Response:
+        session = self._session
+        if self._stopped:
+            raise DownloadCancelledError("The crawl is stopping")
+        if trip and (exchange := session.replay(trip.visit)):
+            return self._transport.response(request, exchange)
+        if internals.has_delay(request):
+            await internals.wait_out_delay(self, request)
+        url = trip.url if trip and trip.request_url == request.url else frontier_url(request)
+        if not url.startswith("http"):
+            return await self.handlers.download_request_async(request)
+        if trip and trip.booking and url is trip.url:
+            return await self._transfer(request, url, trip.booking, trip.visit)
+        host = session.frontier.hosts[host_of(url)]
+        await session.clearance.wait_for(host, url, request.meta)
+        booking = self._throttle.book(host)
+        try:
+            return await self._transfer(request, url, booking, trip.visit if trip else None)
+        finally:
+            self._throttle.close(booking)
+
+    async def _transfer(
+        self, request: Request, url: str, booking: Booking, visit: Visit | None
+    ) -> Response:
+        is_robots = IS_ROBOTS in request.meta
+        self._send(signals.request_reached_downloader, request=request)
+        try:
+            try:
+                exchange, response = await self._attempt(request, url, booking, lenient=False)
+            except FetchError as error:
+                if error.cause != "malformed":
+                    raise
+                exchange, response = await self._attempt(request, url, booking, lenient=True)
+        except FetchError as error:
+            if not is_robots:
+                note_error(booking.host, error)
+            raise scrapy_error(error) from error
+        finally:
+            self._send(signals.request_left_downloader, request=request)
+        note_answer(booking.host, exchange, strikes=not is_robots)
+        request.meta["download_latency"] = exchange.latency
+        self._count(exchange)
+        self._transport.check_whole(request, exchange.truncated)
+        self._session.archive(exchange, visit)
+        if response is None or b"content-encoding" in exchange.headers:
+            response = self._transport.response(request, exchange)
+        self._send(signals.response_downloaded, request=request, response=response)
+        return response
+
+    async def _attempt(
+        self, request: Request, url: str, booking: Booking, *, lenient: bool
+    ) -> tuple[Exchange, Response | None]:
+        host, meta = booking.host, request.meta
+        own = url.startswith(self._own_schemes) and "download_handler" not in meta
+        proxied = bool(meta.get("proxy")) or not own
+        addresses = await self._session.clearance.addresses(host, proxied=proxied)
+        address = addresses[0] if addresses else ""
+        await self._throttle.take_turn(booking, address)
+        try:
+            self._stats.inc_value("downloader/request_count")
+            if own:
+                return await self._transport.fetch(request, url, addresses, lenient=lenient), None
+            sent_at = time.monotonic()
+            response = await self.handlers.download_request_async(request)
+            return exchange_of(request, url, response, sent_at), response
+        finally:
+            self._throttle.end_turn(host, address)
+
+    def _send(self, signal: object, **details: object) -> None:
+        self.signals.send_catch_log(signal, spider=self.crawler.spider, **details)
+
+    def _count(self, exchange: Exchange) -> None:
+        size = len(exchange.head) + len(exchange.body)
+        self._session.tally["bytes"] += size
+        self._stats.inc_value("downloader/response_count")
+        self._stats.inc_value("downloader/response_bytes", size)
+        self._stats.inc_value(f"downloader/response_status_count/{exchange.status}")
+
+    async def stop(self) -> int:
+        """Drop the downloads in flight. Their entries stay in the frontier for the next run."""
+        self._stopped = True
+        tasks = dict(self._tasks)
+        for request, task in tasks.items():
+            self._session.trips.pop(request.id, None)
+            self.active.discard(request)
+            task.cancel()
+        await asyncio.gather(*tasks.values(), return_exceptions=True)
+        return len(tasks)
+
+    async def _close_async(self) -> None:
+        await super()._close_async()
+        await self._transport.close()
+
+
+def _judge_status(status: int) -> tuple[str, bool]:
+    """Where a response is counted, and whether it is worth trying again later."""
+    if status < 400:
+        return (PAGE if status < 300 else "fetched/redirects"), False
+    return f"failed/HTTP {status}", bool(strike_for_status(status))
+
+
+def _judge_error(error: Exception) -> tuple[str, bool]:
+    if isinstance(error, TurnedAway):
+        return error.outcome, error.outcome.startswith("parked/")
+    if isinstance(error.__cause__, FetchError):
+        return f"failed/{describe(error.__cause__)}", True
+    if isinstance(error, IgnoreRequest):
+        looping = str(error) == "max redirections reached"
+        return ("failed/too many redirects" if looping else "skipped/by a middleware"), False
+    if isinstance(error, DownloadCancelledError):
+        return "failed/too large", False
+    if isinstance(error, DownloadTimeoutError):
+        return "failed/timeout", True
+    if isinstance(error, ResponseDataLossError):
+        return "failed/connection lost", True
+    return f"failed/{type(error).__name__}", False

@@ -1,0 +1,90 @@
+"""The seen set as a Scrapy dupefilter, and the fingerprints that it shares with the scheduler."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+from urllib.parse import quote
+
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+from scrapy.dupefilters import BaseDupeFilter
+from scrapy.utils.request import RequestFingerprinter
+from xxhash import xxh3_64_digest
+
+from webcrawl.frontier import keys
+from webcrawl.frontier.seen import SeenSet
+from webcrawl.frontier.store import Store
+from webcrawl.urls import SHARDS, canonical, host_of, normalize
+
+logger = logging.getLogger(__name__)
+
+_KEYS_PER_COMMIT = 10_000
+
+
+def frontier_url(request: Request) -> str:
+    """The request's URL in normal form. All URLs of another scheme share one made-up host."""
+    url = request.url
+    return normalize(url) or f"other://{quote(url.partition(':')[0], '')}/{quote(url, '')}"
+
+
+def fingerprint(crawler: Crawler, request: Request, url: str) -> bytes:
+    """Tells `request` from others to its host. Empty when its normalised `url` does that."""
+    if type(crawler.request_fingerprinter) is not RequestFingerprinter:
+        return xxh3_64_digest(crawler.request_fingerprinter.fingerprint(request))
+    handler = request.meta.get("download_handler")
+    if request.method == "GET" and not request.body and not handler:
+        return b""
+    return xxh3_64_digest(f"{request.method} {canonical(url)} {handler} ".encode() + request.body)
+
+
+class BloomDupeFilter(BaseDupeFilter):
+    """For Scrapy's own scheduler. It keeps its set in JOBDIR, or else in a temporary folder.
+
+    webcrawl's scheduler uses the same set directly, to commit it together with the queues.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._debug = crawler.settings.getbool("DUPEFILTER_DEBUG")
+        self._scratch = None
+        if not (folder := crawler.settings["JOBDIR"]):
+            self._scratch = TemporaryDirectory(prefix="webcrawl-seen-")
+            folder = self._scratch.name
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        self._store = Store(Path(folder, "seen"))
+        self._seen = SeenSet(self._store)
+        self._seen.open(range(SHARDS))
+        self._host_ids: dict[str, bytes] = {}
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def request_seen(self, request: Request) -> bool:
+        url = frontier_url(request)
+        name = host_of(url)
+        host = self._host_ids.get(name) or self._host_ids.setdefault(name, keys.host_id(name))
+        key = keys.url_key(host, url, fingerprint(self._crawler, request, url))
+        if self._seen.get(key) is not None:
+            return True
+        self._seen.add(key, b"")
+        if self._store.uncommitted >= _KEYS_PER_COMMIT:
+            self._store.commit()
+            self._seen.maintain()
+            self._host_ids.clear()
+        return False
+
+    def log(self, request: Request, spider: Spider) -> None:
+        if self._debug:
+            logger.debug("Filtered duplicate request: %s", request)
+        self._crawler.stats.inc_value("dupefilter/filtered")
+
+    def close(self, reason: str) -> None:
+        self._store.commit()
+        self._seen.close()
+        self._store.close()
+        if self._scratch is not None:
+            self._scratch.cleanup()

@@ -1,0 +1,79 @@
+"""Reads and checks the settings that the policies need, before any request."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from scrapy import Spider
+from scrapy.settings import BaseSettings
+
+from webcrawl import defaults
+from webcrawl.errors import UserError
+from webcrawl.policies.politeness import Politeness
+
+
+def check_settings(settings: BaseSettings) -> None:
+    """Each setting must be of the same kind as its default."""
+    for name, default in vars(defaults).items():
+        if not name.isupper() or not isinstance(default, int | float):
+            continue
+        read: Callable[[str], float] = settings.getfloat
+        wanted = "a number, 0 or more"
+        if isinstance(default, bool):
+            read, wanted = settings.getbool, "True or False"
+        elif isinstance(default, int):
+            read, wanted = settings.getint, "a whole number, 0 or more"
+        try:
+            valid = 0 <= read(name) < math.inf
+        except (ValueError, TypeError):
+            valid = False
+        if not valid:
+            raise UserError(f"{name} must be {wanted}, not {settings[name]!r}")
+    for name in "AUTOTHROTTLE_TARGET_CONCURRENCY", "CONCURRENT_REQUESTS_PER_DOMAIN":
+        if not settings.getfloat(name):
+            raise UserError(f"{name} must be more than 0")
+
+
+def politeness_by_host(settings: BaseSettings) -> Callable[[str], Politeness]:
+    usual = Politeness(
+        delay=settings.getfloat("DOWNLOAD_DELAY"),
+        jitter=settings.getfloat("DOWNLOAD_DELAY_JITTER"),
+        concurrency=settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN"),
+        autothrottle=settings.getbool("AUTOTHROTTLE_ENABLED"),
+        target_concurrency=settings.getfloat("AUTOTHROTTLE_TARGET_CONCURRENCY"),
+        start_delay=settings.getfloat("AUTOTHROTTLE_START_DELAY"),
+        max_delay=settings.getfloat("AUTOTHROTTLE_MAX_DELAY"),
+        backoff=settings.getfloat("HOST_BACKOFF"),
+        max_wait=settings.getfloat("HOST_MAX_WAIT"),
+    )
+    special = {
+        host: replace(
+            usual, **{k: slot[k] for k in ("delay", "jitter", "concurrency") if k in slot}
+        )
+        for host, slot in settings.getdict("DOWNLOAD_SLOTS").items()
+    }
+    return lambda host: special.get(host, usual)
+
+
+def requests_per_address(settings: BaseSettings) -> int:
+    """Never less than one host may have, unless the user set it so."""
+    limit = settings.getint("CONCURRENT_REQUESTS_PER_IP")
+    if limit != defaults.CONCURRENT_REQUESTS_PER_IP:
+        return limit
+    slots = settings.getdict("DOWNLOAD_SLOTS").values()
+    per_host = settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
+    return max(limit, per_host, *(slot.get("concurrency", 0) for slot in slots))
+
+
+def attributes_as_arguments(spider: Spider) -> dict[str, Any]:
+    """What tells one crawl of an ordinary spider from another: its plain attributes."""
+
+    def plain(value: object) -> bool:
+        if isinstance(value, list | tuple):
+            return all(isinstance(member, str | int) for member in value)
+        return isinstance(value, str | int)
+
+    return {k: v for k, v in vars(spider).items() if not k.startswith("_") and plain(v)}

@@ -1,0 +1,164 @@
+"""Fetches and keeps each origin's robots.txt, as RFC 9309 says."""
+
+from __future__ import annotations
+
+import logging
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from msgspec import msgpack
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
+
+from webcrawl import clock
+from webcrawl.components.redirects import location_of
+from webcrawl.components.throttle import TurnedAway, describe
+from webcrawl.frontier import keys
+from webcrawl.frontier.hosts import Host
+from webcrawl.frontier.records import encode
+from webcrawl.frontier.store import Store
+from webcrawl.net.errors import FetchError
+from webcrawl.policies.politeness import (
+    PARKING_SECONDS,
+    STRIKES_TO_PARK,
+    strike_for_error,
+    strike_for_status,
+)
+from webcrawl.policies.robots import MAX_BYTES, RobotsRules
+
+logger = logging.getLogger(__name__)
+
+#: Marks the requests made here, in `meta`.
+IS_ROBOTS = "is_robots_txt"
+DISALLOWED = "skipped/robots.txt"
+_LIFETIME = 24 * 3600
+_REDIRECTS = 5
+_ORIGINS_IN_MEMORY = 4096
+_decode = msgpack.Decoder(tuple[float, bytes, str]).decode
+
+
+class Verdict(NamedTuple):
+    expires: float
+    rules: RobotsRules
+    #: Set while the file cannot be had, which disallows everything.
+    unreachable: str = ""
+
+    def refusal(self, url: str) -> str | None:
+        if self.unreachable:
+            return f"parked/{self.unreachable}"
+        return None if self.rules.allows(url) else DISALLOWED
+
+
+class _NoAnswerError(Exception):
+    def __init__(self, cause: str, strike: float) -> None:
+        self.cause, self.strike = cause, strike
+
+
+class Robots:
+    def __init__(self, crawler: Crawler, store: Store) -> None:
+        self._crawler, self._store = crawler, store
+        settings = crawler.settings
+        agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or settings["BOT_NAME"]
+        self.agent: str = product_token(agent)
+        self._opened_at = clock.now()
+        self._verdicts: OrderedDict[str, Verdict] = OrderedDict()
+        self._strikes: dict[str, float] = {}
+        #: Told of each origin whose rules have just been fetched.
+        self.listeners: list[Callable[[Host, str, RobotsRules], None]] = []
+
+    def verdict(self, host: Host, origin: str, now: float) -> Verdict | None:
+        """None if it has to be fetched."""
+        if (verdict := self._verdicts.get(origin)) is not None:
+            self._verdicts.move_to_end(origin)
+        elif saved := self._store.get(self._key(host, origin)):
+            fetched_at, body, unreachable = _decode(saved)
+            if unreachable and fetched_at < self._opened_at:  # each run tries afresh
+                return None
+            verdict = self._remember(origin, fetched_at, body, unreachable)
+        return verdict if verdict and now < verdict.expires else None
+
+    async def fetch(self, host: Host, origin: str, meta: dict[str, Any]) -> None:
+        """Make one attempt. If it leaves no verdict, the host is backed off for another."""
+        body, unreachable = b"", ""
+        try:
+            body = await self._download(f"{origin}/robots.txt", meta)
+        except _NoAnswerError as failure:
+            # Counted apart from the host's strikes: its other ports and schemes may be well.
+            strikes = self._strikes[origin] = self._strikes.get(origin, 0) + failure.strike
+            if strikes < STRIKES_TO_PARK and not host.clock.parked:
+                host.politeness.back_off(host.clock, clock.now(), strikes)
+                return
+            unreachable = failure.cause
+            logger.info("Parked %s: %s", origin, unreachable)
+        self._strikes.pop(origin, None)
+        now = clock.now()
+        self._store.put(self._key(host, origin), encode((now, body, unreachable)))
+        rules = self._remember(origin, now, body, unreachable).rules
+        if rules.crawl_delay or (not unreachable and origin == host.delay_origin):
+            host.delay_origin = origin
+            host.politeness.set_crawl_delay(host.clock, rules.crawl_delay)
+        if not unreachable:
+            for listener in self.listeners:
+                listener(host, origin, rules)
+
+    async def _download(self, url: str, meta: dict[str, Any]) -> bytes:
+        for _ in range(_REDIRECTS + 1):
+            response = await self._get(url, meta)
+            if strike_for_status(response.status):
+                raise _NoAnswerError(f"robots.txt gave HTTP {response.status}", 1)
+            if 200 <= response.status < 300:
+                if "truncated" in response.flags and len(response.body) < MAX_BYTES:
+                    raise _NoAnswerError("robots.txt was cut short", 1)
+                return response.body
+            if response.status >= 400 or not (target := location_of(response)):
+                break
+            url = target
+        return b""
+
+    async def _get(self, url: str, meta: dict[str, Any]) -> Response:
+        request = Request(url, NO_CALLBACK, dont_filter=True, meta={**meta, **_META})
+        try:
+            return await self._crawler.engine.download_async(request)
+        except Exception as error:
+            if not self._crawler.engine.running:
+                raise
+            if isinstance(cause := error.__cause__, FetchError):
+                strike = max(2, strike_for_error(cause.cause, lasting=cause.lasting))
+                raise _NoAnswerError(describe(cause), strike) from error
+            if isinstance(error, IgnoreRequest) and not isinstance(error, TurnedAway):
+                return Response(url, 404)  # the user's middleware has withheld the file
+            raise _NoAnswerError(f"robots.txt: {error or type(error).__name__}", 2) from error
+
+    def _remember(self, origin: str, fetched_at: float, body: bytes, unreachable: str) -> Verdict:
+        # Half the parking time, so that it has expired when the origin's URLs come back.
+        expires = fetched_at + (PARKING_SECONDS / 2 if unreachable else _LIFETIME)
+        verdict = Verdict(expires, RobotsRules(body, self.agent), unreachable)
+        self._verdicts[origin] = verdict
+        if len(self._verdicts) > _ORIGINS_IN_MEMORY:
+            self._verdicts.popitem(last=False)
+        return verdict
+
+    @staticmethod
+    def _key(host: Host, origin: str) -> bytes:
+        return keys.ROBOTS + host.id + keys.digest(origin)
+
+
+_META = {
+    IS_ROBOTS: True,
+    "dont_obey_robotstxt": True,
+    "dont_redirect": True,
+    "dont_retry": True,
+    "verbatim_url": True,
+    "download_maxsize": MAX_BYTES + 1,
+    "download_keep_truncated": True,
+}
+
+
+def product_token(user_agent: str) -> str:
+    """`mybot` from `mybot/1.0 (+url)`, and from `Mozilla/5.0 (compatible; mybot/1.0)`."""
+    name = user_agent.partition("compatible;")[2] or user_agent
+    return next(iter(name.replace("/", " ").replace(";", " ").replace(")", " ").split()), "")

@@ -1,0 +1,228 @@
+"""Scrapy's scheduler interface on the frontier."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import Counter
+from functools import partial
+from typing import Any, Self
+
+from scrapy import Request, Spider
+from scrapy.core.scheduler import BaseScheduler
+from scrapy.crawler import Crawler
+from scrapy.dupefilters import BaseDupeFilter
+from scrapy.utils.misc import build_from_crawler, load_object
+from xxhash import xxh3_64_digest
+
+from webcrawl import clock
+from webcrawl.components import internals
+from webcrawl.components.clearance import NOT_YET, PRIVATE_ADDRESS
+from webcrawl.components.codec import UnstorableError, decode_request, encode_request
+from webcrawl.components.dupefilter import BloomDupeFilter, fingerprint, frontier_url
+from webcrawl.components.session import Session
+from webcrawl.components.trips import Trip
+from webcrawl.frontier.frontier import Lease, key_of
+from webcrawl.frontier.ledger import PAGE, Visit
+from webcrawl.frontier.records import Entry
+from webcrawl.urls import canonical, host_of, normalize
+
+logger = logging.getLogger(__name__)
+
+#: So many requests also stay in memory as they are, which saves decoding them.
+_LIVE_REQUESTS = 5000
+#: A long run of disallowed URLs must not stall the event loop.
+_REFUSALS_PER_TURN = 500
+_NO_META: dict[str, Any] = {}
+
+
+class Scheduler(BaseScheduler):
+    supports_skip_dupefilter_once = True
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._session = session = Session.of(crawler)
+        self._frontier, self._trips, self._ledger = session.frontier, session.trips, session.ledger
+        self._concurrency = crawler.settings.getint("CONCURRENT_REQUESTS") or 2**31
+        self._live: dict[bytes, tuple[Request, Visit | None]] = {}
+        self._start_repeats: Counter[bytes] = Counter()
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = 0.0
+        dupefilter = load_object(crawler.settings["DUPEFILTER_CLASS"])
+        #: The user's own filter, which then takes the place of the seen test.
+        self._dupefilter: BaseDupeFilter | None = (
+            None if dupefilter is BloomDupeFilter else build_from_crawler(dupefilter, crawler)
+        )
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def open(self, spider: Spider) -> Any:
+        self._spider = spider
+        internals.on_request_done(self._crawler.engine, self._trips.finish)
+        return self._dupefilter.open() if self._dupefilter else None
+
+    def close(self, reason: str) -> Any:
+        if self._alarm:
+            self._alarm.cancel()
+        return self._dupefilter.close(reason) if self._dupefilter else None
+
+    def __len__(self) -> int:
+        return self._frontier.queued
+
+    def has_pending_requests(self) -> bool:
+        return bool(self._frontier.live_hosts or self._session.clearance.errands)
+
+    def enqueue_request(self, request: Request) -> bool:
+        trip = self._trips.get(request.parent_id or 0)
+        parent = trip.visit if trip else None
+        entry = self._entry_for(request, parent)
+        if self._dupefilter and not entry.unfiltered and not entry.seed:
+            if self._dupefilter.request_seen(request):
+                self._dupefilter.log(request, self._spider)
+                return False
+            entry.unfiltered = True
+        if not entry.unfiltered and self._session.admission.has_seen(entry):
+            self._crawler.stats.inc_value("dupefilter/filtered")
+            return False
+        entry.request = self._encode(request)
+        if parent is None or not entry.unfiltered:
+            return self._admit(entry, request, parent)
+        host = self._frontier.hosts[host_of(entry.url)]
+        parent.superseded |= key_of(host, entry) == parent.key
+        if entry.request:
+            # The seen set would not catch it if a crash made the parent give it again.
+            parent.deferred.append(partial(self._admit, entry, request, parent))
+            return True
+        entry.unfiltered = not parent.output_written
+        return self._admit(entry, request, parent)
+
+    def _entry_for(self, request: Request, parent: Visit | None) -> Entry:
+        meta, url = request.meta, frontier_url(request)
+        entry = Entry(url, meta.get("depth", 0), request.priority, found_at=int(clock.now()))
+        entry.fingerprint = fingerprint(self._crawler, request, url)
+        entry.unfiltered = bool(meta.pop("skip_dupefilter_once", False)) or request.dont_filter
+        if parent is not None:
+            entry.via = parent.key
+            if not parent.outcome:  # the downloader gave this request in place of a response
+                self._continue(parent, entry, request)
+        elif request.parent_id is None and meta.get("is_start_request"):
+            entry.seed = True
+            if entry.unfiltered:
+                # Start requests come again in each run. The nth with one URL is the same nth.
+                identity = entry.fingerprint + canonical(url).encode()
+                self._start_repeats[digest := xxh3_64_digest(identity)] += 1
+                entry.fingerprint = xxh3_64_digest(digest, seed=self._start_repeats[digest])
+                entry.unfiltered = False
+        return entry
+
+    @staticmethod
+    def _continue(parent: Visit, entry: Entry, request: Request) -> None:
+        """A retry or a redirect stands in for the entry that led to it."""
+        before = parent.lease.entry
+        entry.lane, entry.hints, entry.postponed = before.lane, before.hints, before.postponed
+        if entry.url == before.url:
+            entry.via, entry.found_at = before.via, before.found_at
+            entry.fingerprint = before.fingerprint
+        if parent.exchange and 300 <= parent.exchange.status < 400:
+            parent.outcome = "fetched/redirects"
+        # Sites set a cookie and send the visitor back; the limit on hops ends a true loop.
+        chain = {canonical(normalize(url) or url) for url in request.meta.get("redirect_urls", ())}
+        entry.unfiltered |= canonical(entry.url) in chain or entry.url == before.url
+
+    def _encode(self, request: Request) -> bytes:
+        try:
+            return encode_request(request, self._spider)
+        except UnstorableError as error:
+            if not self._crawler.stats.get_value("scheduler/unserializable"):
+                logger.info("Keeping %s, and others like it, in memory: %s", request, error)
+            self._crawler.stats.inc_value("scheduler/unserializable")
+            return b""
+
+    def _admit(self, entry: Entry, request: Request, parent: Visit | None) -> bool:
+        if (queue_key := self._session.admission.admit(entry)) is None:
+            return False
+        self._crawler.stats.inc_value("scheduler/enqueued")
+        if not entry.request:
+            self._live[queue_key] = request, parent
+            if parent is not None:
+                parent.unfinished_children += 1
+        elif len(self._live) < _LIVE_REQUESTS:
+            self._live[queue_key] = request, None
+        return True
+
+    def next_request(self) -> Request | None:
+        frontier, session = self._frontier, self._session
+        now = clock.now()
+        for _ in range(_REFUSALS_PER_TURN):
+            busy = self._trips.downloading + len(session.clearance.errands)
+            if busy >= self._concurrency or not self._within_budget():
+                return None
+            if (host := frontier.next_host(now)) is None:
+                self._set_alarm(frontier.next_time(), now)
+                return None
+            if not session.throttle.hold_if_crowded(host):
+                if request := self._dispatch(frontier.peek(host), now):
+                    self._crawler.stats.inc_value("scheduler/dequeued")
+                    return request
+                frontier.reconsider(host)
+        self._set_alarm(now, now)
+        return None
+
+    def _within_budget(self) -> bool:
+        """False while the visits in progress could spend the rest of `max_pages`."""
+        if (limit := self._session.bounds.max_pages) is None:
+            return True
+        left = limit - self._session.tally[PAGE]
+        if left <= 0:
+            self._frontier.close_pages()
+        return left <= 0 or self._ledger.open_pages < left
+
+    def _dispatch(self, lease: Lease, now: float) -> Request | None:
+        host, entry, session = lease.host, lease.entry, self._session
+        request, parent = self._live.get(lease.queue_key, (None, None))
+        refusal = None
+        if request is None and entry.request is not None:
+            if not entry.request:
+                self._ledger.discard(lease)
+                return None
+            try:
+                request = decode_request(entry.request, self._spider)
+            except UnstorableError as error:
+                logger.warning("Cannot restore the request for %s: %s", entry.url, error)
+                refusal = "parked/the spider has changed"
+        meta = _NO_META if request is None else request.meta
+        refusal = refusal or session.admission.second_look(host, entry)
+        refusal = refusal or session.clearance.check(host, entry.url, meta, now)
+        if refusal is NOT_YET:
+            return None
+        if refusal is PRIVATE_ADDRESS and session.clearance.hold_for_seeds(host):
+            return None
+        self._live.pop(lease.queue_key, None)
+        visit = self._ledger.begin(lease)
+        visit.parent = parent
+        if refusal and not (request and request.errback):
+            visit.outcome, visit.transient = refusal, refusal.startswith("parked/")
+            self._ledger.finish(visit, now)
+            return None
+        if request is None:
+            meta = {"depth": entry.depth, "verbatim_url": True}
+            request = Request(entry.url, priority=entry.priority, meta=meta)
+        trip = self._trips[request.id] = Trip(visit, request.url, entry.url, refusal=refusal)
+        trip.booking = session.throttle.book(host)
+        self._trips.downloading += 1
+        return request
+
+    def _set_alarm(self, at: float | None, now: float) -> None:
+        if at is None or (self._alarm and self._alarm_at <= at):
+            return
+        if self._alarm:
+            self._alarm.cancel()
+        # The loop's timers are rounded to milliseconds, and one that rings early is wasted.
+        delay = at - now + 0.0005
+        self._alarm_at, self._alarm = at, asyncio.get_running_loop().call_later(delay, self._ring)
+
+    def _ring(self) -> None:
+        self._alarm = None
+        internals.wake(self._crawler.engine)

@@ -1,0 +1,47 @@
+"""`spider.state` under JOBDIR, committed with the crawl and without pickle."""
+
+from __future__ import annotations
+
+import logging
+from typing import Self
+
+from scrapy import Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
+
+from webcrawl.components.codec import UnstorableError, decode_value, encode_value
+from webcrawl.components.session import Session
+
+logger = logging.getLogger(__name__)
+
+
+class SpiderState:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, self._session = crawler, Session.of(crawler)
+        self._reported = False
+        crawler.signals.connect(self._load, signals.spider_opened)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        if not crawler.settings["JOBDIR"]:
+            raise NotConfigured
+        return cls(crawler)
+
+    async def _load(self, spider: Spider) -> None:
+        saved = self._session.checkpoint.notes.get("spider state")
+        spider.state = decode_value(saved) if saved else {}
+        self._spider = spider
+        self._session.savers.append(self._save)
+        await self._crawler.signals.send_catch_log_async(
+            signals.spider_state_loaded, state=spider.state
+        )
+
+    def _save(self) -> None:
+        state = self._spider.state
+        self._crawler.signals.send_catch_log(signals.spider_state_saving, state=state)
+        try:
+            self._session.checkpoint.notes["spider state"] = encode_value(state)
+        except UnstorableError as error:
+            if not self._reported:
+                logger.error("spider.state cannot be saved: %s", error)
+            self._reported = True

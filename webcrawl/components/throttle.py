@@ -1,0 +1,177 @@
+"""Turns on the hosts' clocks. Every request takes one, whether it was scheduled or not."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
+
+from scrapy.exceptions import IgnoreRequest
+
+from webcrawl import clock
+from webcrawl.exchange import Exchange
+from webcrawl.frontier.frontier import Frontier
+from webcrawl.frontier.hosts import Host
+from webcrawl.net.errors import FetchError
+from webcrawl.policies.politeness import retry_after, strike_for_error, strike_for_status
+
+
+class TurnedAway(IgnoreRequest):
+    """The request is not sent. `outcome` says where that is counted."""
+
+    def __init__(self, outcome: str) -> None:
+        super().__init__(outcome.partition("/")[2])
+        self.outcome = outcome
+
+
+@dataclass(slots=True)
+class Booking:
+    """A request's claim on its host and its address, from being chosen to being answered."""
+
+    host: Host
+    address: str
+    waiting: bool = True
+
+
+class Throttle:
+    def __init__(self, frontier: Frontier, per_address: int) -> None:
+        self._frontier, self._per_address = frontier, per_address
+        self._booked: Counter[str] = Counter()
+        self._on_wire: Counter[str] = Counter()
+        #: Hosts that are ready, but share an address that is at its limit.
+        self._crowded: defaultdict[str, deque[Host]] = defaultdict(deque)
+        self._lines: dict[Host, asyncio.Lock] = {}
+        self._sleepers: defaultdict[Host | str, list[asyncio.Future[None]]] = defaultdict(list)
+
+    def hold_if_crowded(self, host: Host) -> bool:
+        """Keep `host` out of the running, so that it uses no slot while it waits."""
+        if host.address and 0 < self._per_address <= self._booked.get(host.address, 0):
+            host.held = True
+            self._crowded[host.address].append(host)
+        return host.held
+
+    def release_crowded(self) -> None:
+        """Catch the addresses whose released hosts turned out to have nothing to send."""
+        for address in list(self._crowded):
+            self._release(address)
+
+    def _release(self, address: str) -> None:
+        hosts = self._crowded[address]
+        for _ in range(min(len(hosts), self._per_address - self._booked[address])):
+            host = hosts.popleft()
+            host.held = False
+            self._frontier.reconsider(host)
+        if not hosts:
+            del self._crowded[address]
+
+    def book(self, host: Host) -> Booking:
+        booking = Booking(host, host.address or "")
+        host.booked += 1
+        self._booked[booking.address] += 1
+        self._frontier.reconsider(host)
+        return booking
+
+    def close(self, booking: Booking) -> None:
+        host, address = booking.host, booking.address
+        host.booked -= booking.waiting
+        _decrement(self._booked, address)
+        self._frontier.reconsider(host)
+        if address in self._crowded:
+            self._release(address)
+
+    async def take_turn(self, booking: Booking, address: str) -> None:
+        """Wait until the request may leave. `end_turn` must follow."""
+        host = booking.host
+        if not booking.waiting:  # a second attempt
+            booking.waiting = True
+            host.booked += 1
+        if host in self._lines or self._obstacle(host, address) or host.clock.next_at > clock.now():
+            await self._wait(host, address)
+        booking.waiting = False
+        host.booked -= 1
+        host.active += 1
+        self._on_wire[address] += 1
+        host.politeness.started(host.clock, clock.now())
+        if host.active < host.politeness.concurrency:
+            self._frontier.reconsider(host)
+
+    def _obstacle(self, host: Host, address: str) -> Host | str | None:
+        if host.active >= host.politeness.concurrency:
+            return host
+        if address and 0 < self._per_address <= self._on_wire.get(address, 0):
+            return address
+        return None
+
+    async def _wait(self, host: Host, address: str) -> None:
+        try:
+            async with self._lines.setdefault(host, asyncio.Lock()):
+                while True:
+                    if obstacle := self._obstacle(host, address):
+                        freed = asyncio.get_running_loop().create_future()
+                        self._sleepers[obstacle].append(freed)
+                        await freed
+                    elif (pause := host.clock.next_at - clock.now()) <= 0:
+                        return
+                    elif host.clock.parked:
+                        raise TurnedAway(f"parked/{host.clock.parked}")
+                    else:
+                        await asyncio.sleep(pause)
+        finally:
+            if host.booked == 1:
+                self._lines.pop(host, None)
+
+    def end_turn(self, host: Host, address: str) -> None:
+        host.active -= 1
+        _decrement(self._on_wire, address)
+        self._frontier.hosts.changed.add(host)
+        if self._sleepers:
+            for freed in (*self._sleepers.pop(host, ()), *self._sleepers.pop(address, ())):
+                if not freed.done():
+                    freed.set_result(None)
+
+
+def _decrement(counts: Counter[str], key: str) -> None:
+    if counts[key] == 1:
+        counts.pop(key)
+    else:
+        counts[key] -= 1
+
+
+def note_answer(host: Host, exchange: Exchange, *, strikes: bool) -> None:
+    politeness, status = host.politeness, exchange.status
+    politeness.answered(
+        host.clock, clock.from_monotonic(exchange.sent_at), exchange.latency, status
+    )
+    if status >= 300:
+        now = clock.now()
+        if strikes and (strike := strike_for_status(status)):
+            politeness.failed(host.clock, now, strike, f"HTTP {status}")
+        if wait := retry_after(exchange.header(b"retry-after"), exchange.header(b"date"), now):
+            politeness.asked_to_wait(host.clock, now, wait)
+    elif strikes and exchange.truncated == "time":
+        politeness.back_off(host.clock, clock.now(), 1)
+
+
+def note_error(host: Host, error: FetchError) -> None:
+    strike = strike_for_error(error.cause, lasting=error.lasting)
+    host.politeness.failed(host.clock, clock.now(), strike, describe(error))
+
+
+def describe(error: FetchError) -> str:
+    return _CAUSES.get((error.cause, error.lasting)) or _CAUSES[error.cause, False]
+
+
+#: Waiting for the next run would not help a host with one of these.
+NO_SUCH_HOST, BAD_CERTIFICATE = "no such host", "certificate not trusted"
+
+_CAUSES = {
+    ("dns", True): NO_SUCH_HOST,
+    ("tls", True): BAD_CERTIFICATE,
+    ("dns", False): "DNS failure",
+    ("tls", False): "TLS failure",
+    ("refused", False): "cannot connect",
+    ("timeout", False): "timeout",
+    ("proxy", False): "proxy failure",
+    ("disconnect", False): "connection lost",
+    ("malformed", False): "malformed response",
+}

@@ -1,0 +1,71 @@
+"""Every default that webcrawl adds or changes, with its reason. docs/settings.md is the manual."""
+
+# The crawl folder. With no CRAWL_DIR, one is chosen under CRAWLS_ROOT.
+CRAWL_DIR = None
+CRAWLS_ROOT = "crawls"
+# The most work that a crash can undo, in seconds.
+CHECKPOINT_INTERVAL = 1.0
+# Stopping this early leaves room for the requests in flight and for the store's compactions.
+MIN_FREE_DISK = 500_000_000
+WARC_ENABLED = True
+# The size that the WARC standard suggests.
+WARC_MAX_SIZE = 1_000_000_000
+
+# Politeness. A URL or an email address in CRAWL_CONTACT goes into the User-Agent.
+CRAWL_CONTACT = None
+ROBOTSTXT_OBEY = True
+DOWNLOAD_DELAY = 1.0
+# Jitter only adds to the delay, so it would only slow the crawl.
+DOWNLOAD_DELAY_JITTER = 0.0
+CONCURRENT_REQUESTS_PER_DOMAIN = 1
+# Many small sites share one server.
+CONCURRENT_REQUESTS_PER_IP = 8
+AUTOTHROTTLE_ENABLED = True
+# A host spends at most a fifth of its time on us.
+AUTOTHROTTLE_TARGET_CONCURRENCY = 0.2
+AUTOTHROTTLE_START_DELAY = 1.0
+AUTOTHROTTLE_MAX_DELAY = 60.0
+# The first pause after a failure. It doubles with each failure in a row.
+HOST_BACKOFF = 1.0
+# A host that asks for a longer wait is parked, so that it does not keep the crawl from ending.
+HOST_MAX_WAIT = 300.0
+
+# Downloads. At one request a second for each host, speed comes from having many hosts open.
+CONCURRENT_REQUESTS = 256
+DOWNLOAD_TIMEOUT = 60.0
+# Google reads the first 15 MB of a page. The limit holds again after decompression.
+DOWNLOAD_MAXSIZE = 16 * 2**20
+# Whether a response past a limit is cut and kept, or fails as it does in Scrapy.
+DOWNLOAD_KEEP_TRUNCATED = False
+# Scrapy's 5 MB would cap the rate.
+RESPONSE_MAX_ACTIVE_SIZE = 64 * 2**20
+DOWNLOAD_VERIFY_CERTIFICATES = True
+# Sites that choose by Accept-Language should give their own language, not English.
+DEFAULT_REQUEST_HEADERS = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
+# Escaped, a Persian letter takes six characters, so Scrapy's 2,083 loses real pages.
+URLLENGTH_LIMIT = 8000
+REDIRECT_MAX_TIMES = 20
+RETRY_TIMES = 2
+ALLOWED_NETWORKS: list[str] = []
+DNS_SERVERS: list[str] = []
+DNSCACHE_SIZE = 100_000
+DNS_TIMEOUT = 10.0
+
+# Pages. "precise" finds the main text a little better at seven times the cost; "none" skips it.
+TEXT_EXTRACTOR = "fast"
+
+# No control port: the remote control runs Python for whoever connects.
+TELNETCONSOLE_ENABLED = False
+REMOTE_CONTROL_ENABLED = False
+
+LOG_LEVEL = "INFO"
+LOGSTATS_INTERVAL = 10.0
+PROGRESS_ENABLED = True
+RETRY_GIVE_UP_LOG_LEVEL = "DEBUG"
+FEED_EXPORT_ENCODING = "utf-8"
+ASYNCIO_EVENT_LOOP = "uvloop.Loop"
+
+SCHEDULER = "webcrawl.components.scheduler.Scheduler"
+DOWNLOADER = "webcrawl.components.downloader.Downloader"
+DUPEFILTER_CLASS = "webcrawl.components.dupefilter.BloomDupeFilter"
+LOG_FORMATTER = "webcrawl.components.logs.LogFormatter"

@@ -1,0 +1,202 @@
+"""The one way into the frontier, for batches of plain URLs and for Scrapy requests alike."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import islice
+from re import Pattern
+from typing import Any
+from urllib.parse import unquote
+
+from webcrawl.frontier import keys
+from webcrawl.frontier.frontier import Frontier, key_of
+from webcrawl.frontier.hosts import Host
+from webcrawl.frontier.records import (
+    PAGES,
+    Entry,
+    State,
+    UrlRecord,
+    decode_entry,
+    decode_url,
+    encode,
+)
+from webcrawl.policies.scope import Bounds, prefix_of, within_prefixes
+from webcrawl.urls import SHARDS, host_of, registered_domain
+
+#: Gives the reason to keep an entry out, or None.
+Rule = Callable[[Host, Entry], str | None]
+
+OUT_OF_SCOPE = "out of scope"
+_RECENT_URLS = 100_000
+_UNKNOWN_DEPTH = 2**62
+
+
+def _matches(pattern: Pattern[str], url: str) -> bool:
+    """People write Persian paths in Persian, not in percent-escapes."""
+    return bool(pattern.search(url) or ("%" in url and pattern.search(unquote(url))))
+
+
+class Admission:
+    def __init__(
+        self, frontier: Frontier, tally: Counter[str], bounds: Bounds, max_url_length: int = 0
+    ) -> None:
+        self._frontier, self._tally, self._bounds = frontier, tally, bounds
+        self._max_url_length = max_url_length
+        #: Asked in order; the first reason given is recorded.
+        self.rules: list[Rule] = [self._check_limits]
+        if bounds.allow or bounds.deny:
+            self.rules.append(self._check_patterns)
+        if bounds.scope != "web":
+            self.rules.append(self._check_scope)
+        #: While true, a link that is out of scope may yet be brought in by a seed.
+        self.loading_seeds = False
+        #: The URL keys of this run's requests that cannot be stored.
+        self.in_memory: set[bytes] = set()
+        #: The least depth at which each was seen. Most links end here, unhashed.
+        self._recent: dict[str, int] = {}
+
+    def admit_links(
+        self,
+        urls: Iterable[str],
+        depth: int,
+        priority: int,
+        via: bytes,
+        now: float,
+        lane: int = PAGES,
+        hints: dict[str, Any] | None = None,
+    ) -> None:
+        """Admit normalised URLs that were found together."""
+        recent, found_at = self._recent, int(now)
+        known_depth = recent.get
+        for url in [url for url in urls if known_depth(url, _UNKNOWN_DEPTH) > depth]:
+            recent[url] = depth
+            self.admit(Entry(url, depth, priority, via, found_at, lane, hints))
+        if len(recent) > _RECENT_URLS:
+            self._recent = dict(islice(recent.items(), len(recent) - _RECENT_URLS // 2, None))
+
+    def admit(self, entry: Entry) -> bytes | None:
+        """Queue `entry` and return its key in the queue, unless it is seen or refused."""
+        frontier = self._frontier
+        host = frontier.hosts[host_of(entry.url)]
+        key = key_of(host, entry)
+        if entry.seed:
+            self.mark_seed(host, entry.url)
+        saved = frontier.seen.get(key)
+        record = decode_url(saved) if saved else None
+        if record and not entry.unfiltered and not self._is_open(key, record, entry):
+            self._shorten_path(host, key, record, entry)
+            return None
+        for rule in self.rules:
+            if reason := rule(host, entry):
+                self._refuse(key, record, entry, reason)
+                return None
+        if record and record.state in (State.REFUSED, State.SKIPPED):
+            self._tally[f"skipped/{record.cause}"] -= 1
+        if entry.request == b"":
+            self.in_memory.add(key)
+        return frontier.push(host, entry, key, known=record is not None)
+
+    def has_seen(self, entry: Entry) -> bool:
+        """Whether `admit` would find it a duplicate: a way to skip the work of completing it."""
+        key = key_of(self._frontier.hosts[host_of(entry.url)], entry)
+        saved = self._frontier.seen.get(key)
+        return bool(saved and not entry.seed and not self._is_open(key, decode_url(saved), entry))
+
+    def second_look(self, host: Host, entry: Entry) -> str | None:
+        """The outcome for a queued entry that the rules no longer want, now its turn has come."""
+        for rule in self.rules:
+            if reason := rule(host, entry):
+                return f"skipped/{reason}"
+        return None
+
+    def _is_open(self, key: bytes, record: UrlRecord, entry: Entry) -> bool:
+        """A refusal can depend on the path to a URL and on the arguments, so it is not final."""
+        if record.state is State.IN_MEMORY:
+            return key not in self.in_memory
+        return record.state is State.REFUSED or (entry.seed and record.state is State.SKIPPED)
+
+    def _shorten_path(self, host: Host, key: bytes, record: UrlRecord, found: Entry) -> None:
+        """A queued URL that turns up nearer to a seed moves up, so `max_depth` cuts it right."""
+        if found.depth >= record.depth or found.request is not None:
+            return
+        entry = self._frontier.waiting_entry(host, record)
+        if entry is not None and entry.request is None:
+            entry.depth, entry.via = found.depth, found.via
+            entry.priority = max(entry.priority, found.priority)
+            self._frontier.promote(host, key, record, entry)
+
+    def _refuse(self, key: bytes, record: UrlRecord | None, entry: Entry, reason: str) -> None:
+        if reason == OUT_OF_SCOPE and self.loading_seeds:
+            prefix = keys.shard_prefix(keys.UNDECIDED, key[1])
+            self._frontier.store.put_listed(prefix, prefix + key[2:], encode(entry))
+        elif record is None:
+            refused = UrlRecord.of(entry, State.REFUSED, reason)
+            refused.url = ""  # whoever asks about it has it
+            self._frontier.seen.add(key, encode(refused))
+            self._tally[f"skipped/{reason}"] += 1
+
+    def mark_seed(self, host: Host, url: str) -> None:
+        host.seeded = True
+        self.widen_scope(host, url)
+
+    def widen_scope(self, host: Host, url: str) -> None:
+        """Remember what each kind of scope would allow, as a resume may name another kind."""
+        store = self._frontier.store
+        self._frontier.hosts.changed.add(host)
+        if not host.prefixes:
+            store.put(self._domain_key(host), b"1")
+        if not host.prefixes or not within_prefixes(url, host.prefixes):
+            wanted = self._bounds.scope == "prefix" or len(host.prefixes) < 16
+            host.prefixes += (prefix_of(url),) if wanted else ()
+
+    def finish_seeds(self) -> None:
+        """Decide on the links that were found while seeds were still coming."""
+        self.loading_seeds = False
+        store = self._frontier.store
+        for shard in range(SHARDS):
+            prefix, start = keys.shard_prefix(keys.UNDECIDED, shard), b""
+            while batch := store.first(prefix, 10_000, start):
+                for start, value in batch:
+                    store.put(start, None)
+                    self.admit(decode_entry(value))
+
+    @staticmethod
+    def _domain_key(host: Host) -> bytes:
+        return keys.SEEDED_DOMAINS + host.id[:1] + keys.digest(registered_domain(host.name))
+
+    def _check_limits(self, host: Host, entry: Entry) -> str | None:
+        if 0 < self._max_url_length < len(entry.url):
+            return "URL too long"
+        max_depth = self._bounds.max_depth
+        if max_depth is not None and entry.depth > max_depth and entry.lane == PAGES:
+            return "deeper than max_depth"
+        return None
+
+    def _check_patterns(self, host: Host, entry: Entry) -> str | None:
+        allow, deny = self._bounds.allow, self._bounds.deny
+        if not entry.depth:  # a seed, or where it redirects
+            return None
+        if deny and _matches(deny, entry.url):
+            return "matches deny"
+        if allow and entry.lane == PAGES and not _matches(allow, entry.url):
+            return "does not match allow"
+        return None
+
+    def _check_scope(self, host: Host, entry: Entry) -> str | None:
+        if entry.lane != PAGES:  # what a page embeds is part of it, wherever it is served from
+            return None
+        scope = self._bounds.scope
+        if scope == "prefix":
+            inside = within_prefixes(entry.url, host.prefixes)
+        else:
+            inside = bool(host.prefixes)
+        if inside:
+            return None
+        if (scope == "domain" or not entry.depth) and self._frontier.store.get(
+            self._domain_key(host)
+        ):
+            if not entry.depth:  # the seed redirects within its domain, as to www.
+                self.widen_scope(host, entry.url)
+            return None
+        return OUT_OF_SCOPE

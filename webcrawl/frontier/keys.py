@@ -1,0 +1,55 @@
+"""The layout of the store's keys: table, shard, then whatever the table needs.
+
+A shard's state is one range in each table, so it can move to another owner whole.
+"""
+
+from __future__ import annotations
+
+from xxhash import xxh3_64_digest
+
+from webcrawl.urls import canonical, shard_of
+
+COOKIES = b"c"
+SEEDED_DOMAINS = b"d"
+HOSTS = b"h"
+SET_ASIDE = b"k"
+PROGRESS = b"p"
+QUEUES = b"q"
+ROBOTS = b"r"
+URLS = b"u"
+UNDECIDED = b"w"
+
+# These belong to one writer and its files, not to a shard.
+CHECKPOINT = b"C"
+PAYLOADS = b"P"
+
+_PRIORITY_BIAS = 2**63 - 1
+_SERIAL_BYTES = 5
+
+
+def digest(text: str) -> bytes:
+    return xxh3_64_digest(text.encode(errors="surrogatepass"))
+
+
+def host_id(name: str) -> bytes:
+    """The shard's number and a hash of the name."""
+    return bytes((shard_of(name),)) + digest(name)
+
+
+def url_key(host: bytes, url: str, fingerprint: bytes = b"") -> bytes:
+    """128 bits, half of them the host's: keys share prefixes, and only a site's own can collide."""
+    return URLS + host + (fingerprint or digest(canonical(url)))
+
+
+def shard_prefix(table: bytes, shard: int) -> bytes:
+    return table + bytes((shard,))
+
+
+def position(priority: int, serial: int) -> bytes:
+    """Sorts by falling priority, and then in order of arrival."""
+    rank = _PRIORITY_BIAS - max(-_PRIORITY_BIAS, min(priority, _PRIORITY_BIAS))
+    return (rank << 8 * _SERIAL_BYTES | serial).to_bytes(8 + _SERIAL_BYTES)
+
+
+def priority_at(queue_key: bytes) -> int:
+    return _PRIORITY_BIAS - int.from_bytes(queue_key[-8 - _SERIAL_BYTES : -_SERIAL_BYTES])

@@ -1,0 +1,158 @@
+"""Follows each leased entry until everything that came of it is written, then acknowledges it.
+
+A response goes to the archive as it arrives, but its items wait here until the whole visit
+is done. A commit in between records the visit's `Progress`, and after a crash the response is
+read back from the archive. So neither the archive nor the item log holds anything twice.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from webcrawl.exchange import Exchange
+from webcrawl.frontier import keys
+from webcrawl.frontier.frontier import Frontier, Lease
+from webcrawl.frontier.postponed import set_aside
+from webcrawl.frontier.records import (
+    PAGES,
+    Archived,
+    Progress,
+    State,
+    UrlRecord,
+    decode_progress,
+    encode,
+)
+from webcrawl.storage.itemlog import ItemLog
+
+PAGE = "fetched/pages"
+
+
+@dataclass(slots=True, eq=False)
+class Visit:
+    lease: Lease
+    #: Identifies its URL in the seen set.
+    key: bytes
+    #: Where it is counted: "fetched/", "failed/", "skipped/" or "parked/", and a kind or cause.
+    outcome: str = ""
+    #: Its failure may pass, so it is worth trying again later.
+    transient: bool = False
+    exchange: Exchange | None = None
+    archived: Archived | None = None
+    #: An earlier run wrote its items, and then stopped before its children had run.
+    output_written: bool = False
+    #: Another entry for the same URL, such as a retry, takes over.
+    superseded: bool = False
+    items: list[bytes] = field(default_factory=list)
+    #: Steps that must happen in the same commit as its items, and so only once.
+    deferred: list[Callable[[], object]] = field(default_factory=list)
+    #: For a request that cannot be stored: the visit that has to give it again after a crash.
+    parent: Visit | None = None
+    unfinished_children: int = 0
+    finished: bool = False
+    #: What the store knows of it.
+    saved: Progress | None = None
+
+    @property
+    def storable(self) -> bool:
+        return self.lease.entry.request != b""
+
+    @property
+    def progress_key(self) -> bytes:
+        return keys.PROGRESS + (self.lease.queue_key if self.storable else self.key)[1:]
+
+
+class Ledger:
+    def __init__(self, frontier: Frontier, tally: Counter[str], items: ItemLog) -> None:
+        self._frontier, self._tally, self._items = frontier, tally, items
+        self._unacknowledged: set[Visit] = set()
+        self._interrupted: dict[bytes, Progress] = {}
+        #: Visits that may yet turn out to be pages, and so spend the page budget.
+        self.open_pages = 0
+
+    def open(self, shards: Iterable[int]) -> None:
+        for shard in shards:
+            for key, value in self._frontier.store.scan(keys.shard_prefix(keys.PROGRESS, shard)):
+                self._interrupted[key] = decode_progress(value)
+
+    def begin(self, lease: Lease) -> Visit:
+        self._frontier.take(lease)
+        visit = Visit(lease, lease.url_key)
+        if self._interrupted and (progress := self._interrupted.pop(visit.progress_key, None)):
+            visit.archived, visit.output_written = progress.archived, progress.output_written
+            visit.saved = progress
+        self._unacknowledged.add(visit)
+        self._count_open(lease, 1)
+        return visit
+
+    def finish(self, visit: Visit, now: float) -> None:
+        """Write the visit's output, and acknowledge it unless children still depend on it."""
+        lease = visit.lease
+        self._count_open(lease, -1)
+        if not visit.output_written:
+            visit.output_written = True
+            # If an errback gave items for the failure, they would be given again.
+            visit.transient = visit.transient and visit.storable and not visit.items
+            self.add_items(visit.items)
+            for step in visit.deferred:
+                step()
+            if visit.outcome:
+                self._tally[visit.outcome] += 1
+            lease.host.pages += visit.outcome == PAGE
+            self._frontier.hosts.changed.add(lease.host)
+        visit.items, visit.deferred, visit.finished = [], [], True
+        self._frontier.budget_changed(lease.host)
+        done: Visit | None = visit
+        while done is not None and done.finished and not done.unfinished_children:
+            self._acknowledge(done, now)
+            if done := done.parent:
+                done.unfinished_children -= 1
+
+    def add_items(self, lines: list[bytes]) -> None:
+        for line in lines:
+            self._items.append(line)
+        self._tally["items"] += len(lines)
+
+    def discard(self, lease: Lease) -> None:
+        """Drop the trace of an earlier run's request that could not be stored."""
+        self._frontier.take(lease)
+        self._frontier.acknowledge(lease)
+
+    def _count_open(self, lease: Lease, change: int) -> None:
+        if lease.entry.lane == PAGES:
+            self.open_pages += change
+            lease.host.open_pages += change
+
+    def _acknowledge(self, visit: Visit, now: float) -> None:
+        self._unacknowledged.remove(visit)
+        if visit.saved:
+            self._frontier.store.put(visit.progress_key, None)
+        if visit.transient:
+            set_aside(self._frontier, visit.lease, visit.outcome, now)
+        if not visit.superseded:
+            self._frontier.store.put(visit.key, encode(self._record(visit)))
+        self._frontier.acknowledge(visit.lease)
+
+    @staticmethod
+    def _record(visit: Visit) -> UrlRecord:
+        group, _, cause = visit.outcome.partition("/")
+        if visit.transient:
+            state = State.SET_ASIDE
+        else:
+            state = {"fetched": State.FETCHED, "skipped": State.SKIPPED}.get(group, State.FAILED)
+        record = UrlRecord.of(visit.lease.entry, state, cause)
+        if exchange := visit.exchange:
+            record.fetched_at, record.status = exchange.fetched_at, exchange.status
+        if archived := visit.archived:
+            record.archived, record.checksum = archived.position, archived.checksum
+        return record
+
+    def save(self) -> None:
+        """Put in the store how far each open visit has come, ahead of a commit."""
+        for visit in self._unacknowledged:
+            if visit.archived or visit.output_written:
+                progress = Progress(visit.archived, visit.output_written)
+                if progress != visit.saved:
+                    visit.saved = progress
+                    self._frontier.store.put(visit.progress_key, encode(progress))

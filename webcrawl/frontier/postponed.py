@@ -1,0 +1,50 @@
+"""URLs that failed for now. They are set aside, and tried again hours later or in the next run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import Struct, msgpack
+
+from webcrawl.frontier import keys
+from webcrawl.frontier.frontier import Frontier, Lease, key_of
+from webcrawl.frontier.records import Entry, State, UrlRecord, decode_url, encode
+from webcrawl.policies.politeness import PARKING_SECONDS
+from webcrawl.urls import host_of
+
+
+class _Postponed(Struct, array_like=True):
+    entry: Entry
+    #: Where it is counted meanwhile.
+    counter: str
+
+
+_decode = msgpack.Decoder(_Postponed).decode
+
+
+def set_aside(frontier: Frontier, lease: Lease, counter: str, now: float) -> None:
+    """Keep an entry that is about to be acknowledged."""
+    due = int(now + PARKING_SECONDS * 4 ** min(lease.entry.postponed, 5))
+    prefix = keys.shard_prefix(keys.SET_ASIDE, lease.host.id[0])
+    value = encode(_Postponed(lease.entry, counter))
+    frontier.store.put(prefix + due.to_bytes(5) + lease.queue_key[2:], value)
+
+
+def bring_back(frontier: Frontier, tally: Counter[str], shards: Iterable[int], now: float) -> None:
+    """Queue again what is due at `now`."""
+    for shard in shards:
+        for key, value in frontier.store.scan(keys.shard_prefix(keys.SET_ASIDE, shard)):
+            if int.from_bytes(key[2:7]) > now:
+                break
+            postponed = _decode(value)
+            entry = postponed.entry
+            frontier.store.put(key, None)
+            tally[postponed.counter] -= 1
+            host = frontier.hosts[host_of(entry.url)]
+            url_key = key_of(host, entry)
+            saved = frontier.seen.get(url_key)
+            record = decode_url(saved) if saved else UrlRecord(State.SET_ASIDE)
+            if record.state is State.SET_ASIDE or entry.unfiltered:
+                entry.postponed += 1
+                frontier.push(host, entry, url_key, known=bool(saved))

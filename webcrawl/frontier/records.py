@@ -1,0 +1,96 @@
+"""What the store holds. Records are MessagePack arrays, so new fields go at the end."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from msgspec import Struct, msgpack
+
+from webcrawl.exchange import WarcPosition
+
+encode = msgpack.Encoder().encode
+
+#: A host serves its lanes in turn, so that neither starves the other.
+PAGES, MEDIA = 0, 1
+
+
+class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
+    """A URL on its way into a queue, or in one."""
+
+    url: str
+    depth: int = 0
+    priority: int = 0
+    #: The key of the URL that led here; empty for a seed.
+    via: bytes = b""
+    found_at: int = 0
+    lane: int = PAGES
+    #: What the referrer said about the URL, such as a sitemap's `lastmod` or an image's `alt`.
+    hints: dict[str, Any] | None = None
+    #: The rest of a Scrapy request. None for a plain URL; empty if it lives only in memory.
+    request: bytes | None = None
+    #: Identifies a request that its URL does not, such as a POST.
+    fingerprint: bytes = b""
+    seed: bool = False
+    #: Queue it even if it has been seen.
+    unfiltered: bool = False
+    #: How often it has been set aside.
+    postponed: int = 0
+
+
+class State(IntEnum):
+    QUEUED = 0
+    #: Queued, but it cannot be stored: a later run has to be told of it again.
+    IN_MEMORY = 1
+    FETCHED = 2
+    FAILED = 3
+    #: Kept out of the queue; it is judged again if it is found again.
+    REFUSED = 4
+    #: Turned away when its turn came, as by robots.txt.
+    SKIPPED = 5
+    SET_ASIDE = 6
+
+
+class UrlRecord(Struct, array_like=True, omit_defaults=True, gc=False):
+    """A member of the seen set. While it is queued, its `Entry` holds the rest."""
+
+    state: State
+    depth: int = 0
+    #: The lane and position of its entry, while it is queued.
+    place: bytes = b""
+    url: str = ""
+    via: bytes = b""
+    found_at: int = 0
+    #: What it turned out to be, or why it failed or was turned away.
+    cause: str = ""
+    fetched_at: float = 0.0
+    status: int = 0
+    #: The payload's digest.
+    checksum: bytes = b""
+    archived: WarcPosition | None = None
+    hints: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, entry: Entry, state: State, cause: str = "") -> UrlRecord:
+        return cls(
+            state, entry.depth, b"", entry.url, entry.via, entry.found_at, cause, hints=entry.hints
+        )
+
+
+class Archived(NamedTuple):
+    position: WarcPosition
+    checksum: bytes
+    #: The URL whose record holds the payload, if that is another.
+    duplicate_of: str | None = None
+
+
+class Progress(Struct, array_like=True, gc=False):
+    """How far an unacknowledged request got, so that a resume repeats none of its output."""
+
+    archived: Archived | None = None
+    output_written: bool = False
+
+
+decode_entry = msgpack.Decoder(Entry).decode
+decode_url = msgpack.Decoder(UrlRecord).decode
+decode_progress = msgpack.Decoder(Progress).decode

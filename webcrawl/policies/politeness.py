@@ -1,0 +1,147 @@
+"""When a host may next be asked: AutoThrottle by latency, Crawl-delay, back-off and parking."""
+
+from __future__ import annotations
+
+import random
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+
+from msgspec import Struct
+
+#: A host is parked once its failures in a row add up to this.
+STRIKES_TO_PARK = 5.0
+#: How long a parked host is left alone, if the crawl runs that long.
+PARKING_SECONDS = 3600.0
+
+_OVERLOADED = frozenset({408, 429, 502, 503, 504})
+_ERROR_STRIKES = {"timeout": 1.0, "disconnect": 0.5, "malformed": 0.25}
+
+
+def strike_for_status(status: int) -> float:
+    """Other server errors are more often one page's fault than the host's, so they count less."""
+    if status in _OVERLOADED:
+        return 1.0
+    return 0.25 if status >= 500 else 0.0
+
+
+def strike_for_error(cause: str, *, lasting: bool = False) -> float:
+    """A `lasting` error, such as a name that does not exist, will not pass within seconds."""
+    return STRIKES_TO_PARK if lasting else _ERROR_STRIKES.get(cause, 2.0)
+
+
+def retry_after(value: bytes | None, date: bytes | None, now: float) -> float:
+    """The seconds that a Retry-After header asks for. A date is read on the server's own clock."""
+    if not value:
+        return 0.0
+    text = value.decode("latin-1").strip()
+    if text.replace(".", "", 1).isdecimal():
+        return min(float(text), 365 * 86400.0)
+    until, sent = _timestamp(text), _timestamp((date or b"").decode("latin-1"))
+    return max(until - (sent or now), 0.0) if until else 0.0
+
+
+def _timestamp(http_date: str) -> float | None:
+    try:
+        parts = parsedate_tz(http_date)
+        return mktime_tz(parts) if parts else None
+    except (ValueError, OverflowError):
+        return None
+
+
+class HostClock(Struct, array_like=True, gc=False):
+    #: No request may start before this time.
+    next_at: float = 0.0
+    #: AutoThrottle's interval; negative until the host has answered.
+    throttle: float = -1.0
+    crawl_delay: float = 0.0
+    strikes: float = 0.0
+    #: Why the wait until `next_at` is too long to keep the crawl open for; empty if it is not.
+    parked: str = ""
+    #: The end of the wait that the host itself asked for, which outlasts a restart.
+    asked_until: float = 0.0
+    last_start: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Politeness:
+    delay: float = 1.0
+    jitter: float = 0.0
+    concurrency: int = 1
+    autothrottle: bool = True
+    target_concurrency: float = 0.2
+    start_delay: float = 1.0
+    max_delay: float = 60.0
+    backoff: float = 1.0
+    max_wait: float = 300.0
+
+    def interval(self, clock: HostClock) -> float:
+        """The least time between the starts of two requests."""
+        interval = max(self.delay, clock.crawl_delay)
+        if self.autothrottle:
+            return max(interval, self.start_delay if clock.throttle < 0 else clock.throttle)
+        return interval
+
+    def started(self, clock: HostClock, now: float) -> None:
+        clock.last_start, clock.parked = now, ""
+        clock.next_at = now + self.interval(clock)
+
+    def answered(self, clock: HostClock, sent_at: float, latency: float, status: int) -> None:
+        """`sent_at` is when the request really left, which is after connecting."""
+        if self.autothrottle:
+            wanted = min(latency / self.target_concurrency, self.max_delay)
+            # Slow down at once, speed up by halves, and never because an error came quickly.
+            if clock.throttle <= wanted:
+                clock.throttle = wanted
+            elif status < 400:
+                clock.throttle = (clock.throttle + wanted) / 2
+        clock.last_start = max(clock.last_start, sent_at)
+        if not clock.strikes:  # otherwise a back-off is running, and must not be shortened
+            clock.next_at = clock.asked_until
+        self._space(clock)
+        if not strike_for_status(status):
+            clock.strikes = 0.0
+
+    def failed(self, clock: HostClock, now: float, strike: float, cause: str) -> None:
+        """Double the wait with each failure in a row, and park a host that keeps failing."""
+        clock.strikes += strike
+        if clock.strikes >= STRIKES_TO_PARK:
+            self._wait(clock, now, PARKING_SECONDS)
+            clock.parked = cause
+        else:
+            self.back_off(clock, now, clock.strikes)
+
+    def back_off(self, clock: HostClock, now: float, strikes: float) -> None:
+        pause = max(self.backoff, 2 * self.interval(clock)) * 2 ** (strikes - 1)
+        self._wait(clock, now, min(pause, self.max_delay))
+
+    def asked_to_wait(self, clock: HostClock, now: float, seconds: float) -> None:
+        clock.asked_until = max(clock.asked_until, now + seconds)
+        self._wait(clock, now, seconds)
+        if seconds > self.max_wait:
+            clock.parked = "Retry-After"
+
+    def set_crawl_delay(self, clock: HostClock, seconds: float) -> None:
+        clock.crawl_delay = seconds
+        self._space(clock)
+
+    def resumed(self, clock: HostClock, now: float) -> None:
+        """Give a failing host a new chance. Its last request may have gone unrecorded."""
+        clock.strikes, clock.parked, clock.next_at = 0.0, "", 0.0
+        if clock.last_start and clock.crawl_delay <= self.max_wait:
+            clock.last_start = now
+        self._space(clock)
+        self.asked_to_wait(clock, now, clock.asked_until - now)
+        if clock.next_at <= now + self.max_wait:
+            clock.parked = ""
+
+    def _space(self, clock: HostClock) -> None:
+        interval = self.interval(clock)
+        if self.jitter:
+            interval *= 1 + random.uniform(0, self.jitter)
+        self._wait(clock, clock.last_start, interval)
+        if clock.crawl_delay > self.max_wait:
+            clock.parked = "Crawl-delay"
+
+    @staticmethod
+    def _wait(clock: HostClock, since: float, seconds: float) -> None:
+        clock.next_at = max(clock.next_at, since + seconds)

@@ -1,0 +1,38 @@
+"""Which URLs a crawl wants, and how many."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from webcrawl.urls import canonical, origin_of
+
+SCOPES = ("web", "domain", "host", "prefix")
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    scope: str = "web"
+    allow: re.Pattern[str] | None = None
+    deny: re.Pattern[str] | None = None
+    max_pages: int | None = None
+    max_pages_per_host: int | None = None
+    max_depth: int | None = None
+
+
+def _location(url: str) -> str:
+    """The port and the path: a site is the same over http and https."""
+    url = canonical(url.partition("?")[0])
+    port = re.search(r":\d+$", origin_of(url))
+    return (port[0] if port else "") + url[url.index("/", url.index("//") + 2) :]
+
+
+def prefix_of(seed: str) -> str:
+    """The folder that a seed stands for: /docs/ for /docs, /docs/ and /docs/index.html."""
+    folder, _, name = _location(seed).rpartition("/")
+    is_file = re.search(r"\.[A-Za-z]\w{1,4}$", name)
+    return f"{folder}/" if is_file or not name else f"{folder}/{name}/"
+
+
+def within_prefixes(url: str, prefixes: tuple[str, ...]) -> bool:
+    return (_location(url) + "/").startswith(prefixes)

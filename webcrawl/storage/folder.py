@@ -1,0 +1,135 @@
+"""A crawl folder: choosing it, locking it, and its manifest."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
+from webcrawl.errors import UserError
+
+FORMAT = 1
+_T = TypeVar("_T")
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    spider: str
+    created_at: float
+    arguments: dict[str, Any] = {}
+    finished: bool = False
+
+
+class Status(msgspec.Struct):
+    """What one writer had committed when it last said so, for readers of a live crawl."""
+
+    at: float = 0.0
+    #: The committed length of each of its files.
+    lengths: dict[str, int] = {}
+    tally: dict[str, int] = {}
+    queued: int = 0
+    hosts: int = 0
+
+
+def write_json(path: Path, value: object, *, durable: bool = False) -> None:
+    """Replace `path` in one step, so that it is never seen half written."""
+    draft = path.with_name(f".{path.name}.new")
+    with draft.open("wb") as file:
+        file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def _read_json(path: Path, kind: type[_T]) -> _T:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path} is damaged: {error}") from None
+
+
+class CrawlFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._manifest = path / "crawl.json"
+        self._lock: IO[bytes] | None = None
+
+    @classmethod
+    def existing(cls, path: str | Path) -> CrawlFolder:
+        folder = cls(Path(path))
+        if folder.manifest() is None:
+            raise UserError(f"{path} is not a crawl folder: it has no crawl.json")
+        return folder
+
+    @classmethod
+    def for_command(cls, root: Path, spider: str, arguments: Mapping[str, Any]) -> CrawlFolder:
+        """The unfinished crawl of this spider with these arguments, or else a new folder."""
+        identity = xxh3_64_hexdigest(msgspec.json.encode(arguments, order="sorted"))[:8]
+        stem = re.sub(r"[^\w-]", "_", spider) + "-" + identity
+        serials = (path.name.rpartition("-")[2] for path in root.glob(f"{stem}-*"))
+        last = max((int(serial) for serial in serials if serial.isdecimal()), default=1)
+        manifest = cls(root / f"{stem}-{last}").manifest()
+        return cls(root / f"{stem}-{last + bool(manifest and manifest.finished)}")
+
+    def manifest(self) -> Manifest | None:
+        if not self._manifest.is_file():
+            return None
+        version = _read_json(self._manifest, dict).get("format")
+        if version != FORMAT:
+            raise UserError(
+                f"{self.path} is in format {version}, and this webcrawl reads format {FORMAT}"
+            )
+        return _read_json(self._manifest, Manifest)
+
+    def claim(self, spider: str) -> Manifest:
+        """Lock the folder for this process, creating it if need be."""
+        if not self._manifest.exists() and any(
+            (self.path / name).exists() for name in ("state", "warc", "items")
+        ):
+            raise UserError(f"{self.path} holds other data, and no crawl.json: name a new folder")
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._lock = (self.path / "lock").open("ab")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.release()
+            raise UserError(f"{self.path} is in use by another crawl that is running") from None
+        manifest = self.manifest() or Manifest(FORMAT, spider, time.time())
+        if manifest.spider != spider:
+            raise UserError(f"{self.path} belongs to the spider {manifest.spider}, not {spider}")
+        return manifest
+
+    def release(self) -> None:
+        if self._lock is not None:
+            self._lock.close()
+            self._lock = None
+
+    def save(self, manifest: Manifest) -> None:
+        write_json(self._manifest, manifest, durable=True)
+
+    def state_path(self, writer: str) -> Path:
+        return self.path / "state" / writer
+
+    def publish(self, writer: str, status: Status) -> None:
+        (self.path / "status").mkdir(exist_ok=True)
+        write_json(self.path / "status" / f"{writer}.json", status)
+
+    def statuses(self) -> dict[str, Status]:
+        paths = sorted(self.path.glob("status/*.json"))
+        return {path.stem: _read_json(path, Status) for path in paths}
+
+    def lengths(self) -> dict[str, int]:
+        """How much of each output file is committed, and so safe to read."""
+        return {
+            name: length
+            for status in self.statuses().values()
+            for name, length in status.lengths.items()
+        }

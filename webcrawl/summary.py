@@ -1,0 +1,51 @@
+"""A crawl's counts, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+_CAUSES_SHOWN = 8
+
+
+def by_cause(tally: Mapping[str, int], group: str) -> dict[str, int]:
+    prefix = f"{group}/"
+    return {k.removeprefix(prefix): n for k, n in tally.items() if k.startswith(prefix) and n > 0}
+
+
+def printable(text: str) -> str:
+    """Crawled text cannot steer the terminal. Persian's half-space is kept."""
+    return "".join(c if c.isprintable() or c == "\u200c" else " " for c in text)
+
+
+def _breakdown(counts: Mapping[str, int]) -> str:
+    ranked = sorted(counts.items(), key=lambda pair: -pair[1])
+    parts = [f"{cause} {count:,}" for cause, count in ranked[:_CAUSES_SHOWN]]
+    if rest := sum(count for _, count in ranked[_CAUSES_SHOWN:]):
+        parts.append(f"other {rest:,}")
+    return ", ".join(parts)
+
+
+def progress_line(tally: Mapping[str, int], rate: float, queued: int, hosts: int) -> str:
+    errors = sum(by_cause(tally, "failed").values())
+    return (
+        f"{tally.get('fetched/pages', 0):,} pages, {rate:,.1f}/s, {queued:,} queued "
+        f"on {hosts:,} hosts, {errors:,} errors"
+    )
+
+
+def summary_lines(
+    tally: Mapping[str, int],
+    parked: Mapping[str, int],
+    queued: int,
+    notes: Iterable[tuple[str, str]] = (),
+) -> list[str]:
+    """The counts are those of the whole crawl, over all its runs."""
+    fetched = _breakdown(by_cause(tally, "fetched")) or "nothing"
+    rows = [("Fetched", f"{fetched} ({tally.get('bytes', 0) / 1e6:,.1f} MB)")]
+    rows.append(("Items", f"{tally.get('items', 0):,}"))
+    for group in "marked", "failed", "skipped":
+        rows.append((group.title(), _breakdown(by_cause(tally, group))))
+    if parked:
+        rows.append(("Parked", f"{_breakdown(parked)} (URLs kept for the next run)"))
+    rows.append(("Queued", f"{queued:,}" if queued else ""))
+    return [f"  {label:<9}{printable(text)}" for label, text in (*rows, *notes) if text]
