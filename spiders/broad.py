@@ -2,91 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from contextlib import suppress
 from typing import Any
 
+from scrapy import Request
+from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
+from scrapy.settings import BaseSettings
+from scrapy.utils.conf import build_component_list
+from scrapy.utils.misc import load_object
 
-from webcrawl.arguments import choice
 from webcrawl.components.seeded import SeededSpider
-from webcrawl.extraction.page import Document, sniff_kind
+from webcrawl.extraction.page import Document, PageLimits, sniff_kind
+from webcrawl.features.base import Feature, Output, provenance
 from webcrawl.frontier.ledger import PAGE, Visit
 from webcrawl.items import Page
 from webcrawl.policies.scope import Bounds
 
-MEDIA_KINDS = ("images", "video", "pdf")
+FEATURES = {
+    "webcrawl.features.sitemaps.Sitemaps": 300,
+    "webcrawl.features.media.Media": 400,
+    "webcrawl.features.novelty.Novelty": 500,
+}
 
 
 class BroadSpider(SeededSpider):
     name = "broad"
-    argument_names = (*SeededSpider.argument_names, "media")
-    custom_settings = {  # noqa: RUF012
-        "ITEM_PIPELINES_BASE": {"webcrawl.pipelines.html.HtmlPipeline": 100},
-        "DOWNLOAD_KEEP_TRUNCATED": True,
-        # Links go to the frontier in batches, and admission does what these would do.
-        "SPIDER_MIDDLEWARES_BASE": dict.fromkeys(
-            f"scrapy.spidermiddlewares.{name}"
-            for name in (
-                "start.StartSpiderMiddleware",
-                "httperror.HttpErrorMiddleware",
-                "referer.RefererMiddleware",
-                "urllength.UrlLengthMiddleware",
-                "depth.DepthMiddleware",
-                "metacopy.MetaCopyDetectionMiddleware",
-                "stickymeta.StickyMetaParamsMiddleware",
-            )
-        ),
-        "DOWNLOADER_MIDDLEWARES_BASE": {
-            "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": None
-        },
-        "REFERER_ENABLED": False,
-        "METAREFRESH_ENABLED": False,
-        "WARN_ON_GENERATOR_RETURN_VALUE": False,
-    }
+
+    @classmethod
+    def update_settings(cls, settings: BaseSettings) -> None:
+        super().update_settings(settings)
+        settings["ITEM_PIPELINES_BASE"]["webcrawl.pipelines.html.HtmlPipeline"] = 100
+        settings.set("DOWNLOAD_KEEP_TRUNCATED", True, "spider")
+        # A refresh is one more link, and the page that holds it is kept.
+        settings.set("METAREFRESH_ENABLED", False, "spider")
 
     def configure(self, saved: dict[str, Any] | None) -> Bounds:
+        settings = self.settings
+        paths = build_component_list({**FEATURES, **settings.getdict("BROAD_FEATURES")})
+        kinds: list[type[Feature]] = [load_object(path) for path in paths]
+        self.argument_names += tuple(name for kind in kinds for name in kind.argument_names)
         bounds = super().configure(saved)
-        wanted = self.arguments.get("media", ",".join(MEDIA_KINDS)).split(",")
-        self.media = {choice("media", kind, (*MEDIA_KINDS, "none")) for kind in wanted} - {"none"}
+        self.features: list[Feature] = []
+        for kind in kinds:
+            with suppress(NotConfigured):
+                self.features.append(kind(self))
+        self._preparers, self._claimants, self._readers = map(
+            self._hooks, ("prepare", "claim", "read_page")
+        )
+        self._limits = PageLimits(
+            settings.getint("PAGE_MAX_LINKS"), settings.getint("PAGE_MAX_NESTING")
+        )
         return bounds
 
-    def parse(self, response: Response) -> Iterator[Page]:
-        visit = self.session.trips.visit_of(response)
-        if visit is None or visit.outcome != PAGE:
-            return
-        headers = response.headers
-        content_type = (headers.get(b"Content-Type") or b"").decode("latin-1")
+    def _hooks(self, name: str) -> list[Any]:
+        unchanged = getattr(Feature, name)
+        return [getattr(f, name) for f in self.features if getattr(type(f), name) is not unchanged]
+
+    def open(self) -> None:
+        for feature in self.features:
+            feature.open()
+
+    def prepare(self, visit: Visit, request: Request) -> None:
+        for prepare in self._preparers:
+            prepare(visit, request)
+
+    def parse(self, response: Response) -> Output:
+        if (visit := self.session.trips.visit_of(response)) is None:
+            return ()
+        for claim in self._claimants:
+            output: Output | None = claim(visit, response)
+            if output is not None:
+                return output
+        if visit.outcome != PAGE:
+            return ()
+        content_type = (response.headers.get(b"Content-Type") or b"").decode("latin-1")
         if sniff_kind(response.body, content_type) is None:
             visit.outcome = "fetched/other files"
-            return
+            return ()
+        return (self.read_page(visit, response, content_type),)
+
+    def read_page(self, visit: Visit, response: Response, content_type: str) -> Page:
+        headers = visit.exchange.headers if visit.exchange else {}
         document = Document(
             response.url,
             response.body,
             content_type,
-            refresh=headers.get(b"Refresh"),
-            robots_tags=headers.getlist(b"X-Robots-Tag"),
+            self._limits,
+            refresh=headers.get(b"refresh", [b""])[-1],
+            robots_tags=headers.get(b"x-robots-tag", ()),
             agent=self.session.clearance.robots.agent,
         )
-        self.follow(visit, document.links)
-        page = Page(content_type=content_type, **_provenance(response, visit))
+        page = Page(content_type=content_type, **provenance(visit, response))
         page.source = document
-        yield page
-
-
-def _provenance(response: Response, visit: Visit) -> dict[str, Any]:
-    """The fields that every kind of document has."""
-    exchange, archived = visit.exchange, visit.archived
-    fetched_at = datetime.fromtimestamp(exchange.fetched_at, UTC) if exchange else datetime.now(UTC)
-    fields = {
-        "url": response.url,
-        "status": response.status,
-        "fetched_at": fetched_at.isoformat(timespec="seconds").replace("+00:00", "Z"),
-        "depth": visit.lease.entry.depth,
-    }
-    if "truncated" in response.flags:
-        fields["truncated"] = (exchange and exchange.truncated) or "length"
-    if archived:
-        fields["warc_file"], fields["warc_offset"], fields["warc_length"] = archived.position
-        fields["duplicate_of"] = archived.duplicate_of
-    return fields
+        for read in self._readers:
+            read(visit, document, page)
+        self.follow(visit, document.links)
+        return page

@@ -64,6 +64,7 @@ class Addon:
         # Only http and https, which the downloader speaks itself, unless the user adds more.
         for scheme in list(settings["DOWNLOAD_HANDLERS_BASE"]):
             del settings["DOWNLOAD_HANDLERS_BASE"][scheme]
+        settings["FEED_EXPORTERS_BASE"]["csv"] = "webcrawl.feeds.exporters.SpreadsheetCsvExporter"
         local, others = split_feeds(settings)
         settings["LOCAL_FEEDS"] = local
         del settings["FEEDS"]

@@ -19,7 +19,7 @@ DOWNLOAD_DELAY = 1.0
 DOWNLOAD_DELAY_JITTER = 0.0
 CONCURRENT_REQUESTS_PER_DOMAIN = 1
 # Many small sites share one server.
-CONCURRENT_REQUESTS_PER_IP = 8
+CONCURRENT_REQUESTS_PER_ADDRESS = 8
 AUTOTHROTTLE_ENABLED = True
 # A host spends at most a fifth of its time on us.
 AUTOTHROTTLE_TARGET_CONCURRENCY = 0.2
@@ -53,6 +53,10 @@ DNS_TIMEOUT = 10.0
 
 # Pages. "precise" finds the main text a little better at seven times the cost; "none" skips it.
 TEXT_EXTRACTOR = "fast"
+PAGE_MAX_LINKS = 50_000
+PAGE_MAX_NESTING = 2048
+# More features for `broad`, by order, or None to switch one off.
+BROAD_FEATURES: dict[str, int | None] = {}
 
 # No control port: the remote control runs Python for whoever connects.
 TELNETCONSOLE_ENABLED = False

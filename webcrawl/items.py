@@ -43,4 +43,8 @@ class Page(DocumentItem):
     canonical: str | None = None
     #: The site asks that it be kept out of search indexes.
     noindex: bool = False
+    #: An earlier page whose main text is almost the same.
+    near_duplicate_of: str | None = None
+    #: It came with status 200, but says that there is no such page.
+    soft_404: bool = False
     text: str | None = None

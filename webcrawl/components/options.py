@@ -60,8 +60,10 @@ def politeness_by_host(settings: BaseSettings) -> Callable[[str], Politeness]:
 
 def requests_per_address(settings: BaseSettings) -> int:
     """Never less than one host may have, unless the user set it so."""
-    limit = settings.getint("CONCURRENT_REQUESTS_PER_IP")
-    if limit != defaults.CONCURRENT_REQUESTS_PER_IP:
+    if "CONCURRENT_REQUESTS_PER_IP" in settings:  # Scrapy's deprecated name
+        return settings.getint("CONCURRENT_REQUESTS_PER_IP")
+    limit = settings.getint("CONCURRENT_REQUESTS_PER_ADDRESS")
+    if limit != defaults.CONCURRENT_REQUESTS_PER_ADDRESS:
         return limit
     slots = settings.getdict("DOWNLOAD_SLOTS").values()
     per_host = settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")

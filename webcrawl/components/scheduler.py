@@ -20,7 +20,7 @@ from webcrawl.components import internals
 from webcrawl.components.clearance import NOT_YET, PRIVATE_ADDRESS
 from webcrawl.components.codec import UnstorableError, decode_request, encode_request
 from webcrawl.components.dupefilter import BloomDupeFilter, fingerprint, frontier_url
-from webcrawl.components.session import Session
+from webcrawl.components.session import Configurable, Session
 from webcrawl.components.trips import Trip
 from webcrawl.frontier.frontier import Lease, key_of
 from webcrawl.frontier.ledger import PAGE, Visit
@@ -60,6 +60,7 @@ class Scheduler(BaseScheduler):
 
     def open(self, spider: Spider) -> Any:
         self._spider = spider
+        self._prepare = spider.prepare if isinstance(spider, Configurable) else None
         internals.on_request_done(self._crawler.engine, self._trips.finish)
         return self._dupefilter.open() if self._dupefilter else None
 
@@ -209,6 +210,8 @@ class Scheduler(BaseScheduler):
         if request is None:
             meta = {"depth": entry.depth, "verbatim_url": True}
             request = Request(entry.url, priority=entry.priority, meta=meta)
+        if self._prepare:
+            self._prepare(visit, request)
         trip = self._trips[request.id] = Trip(visit, request.url, entry.url, refusal=refusal)
         trip.booking = session.throttle.book(host)
         self._trips.downloading += 1

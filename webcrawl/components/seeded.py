@@ -10,10 +10,11 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-from scrapy import Spider
+from scrapy import Request, Spider
 from scrapy.exceptions import CloseSpider
+from scrapy.settings import BaseSettings
 
 from webcrawl import clock
 from webcrawl.arguments import BOUNDS, check_names, read_bounds
@@ -31,14 +32,24 @@ _BAD_SEEDS_SHOWN = 50
 
 
 class SeededSpider(Spider):
-    argument_names: ClassVar[tuple[str, ...]] = ("seeds", *BOUNDS)
+    argument_names: tuple[str, ...] = ("seeds", *BOUNDS)
     default_scope = "web"
+
+    @classmethod
+    def update_settings(cls, settings: BaseSettings) -> None:
+        """Switch off the stock parts that work on each Request: admission does their work."""
+        for name in list(settings["SPIDER_MIDDLEWARES_BASE"]):
+            del settings["SPIDER_MIDDLEWARES_BASE"][name]
+        offsite = "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware"
+        settings["DOWNLOADER_MIDDLEWARES_BASE"].pop(offsite, None)
+        settings.set("REFERER_ENABLED", False, "spider")
+        settings.set("WARN_ON_GENERATOR_RETURN_VALUE", False, "spider")
+        super().update_settings(settings)
 
     def __init__(self, name: str | None = None, **arguments: Any) -> None:
         # scrapyd passes arguments of its own, such as _job.
         private = {key: arguments.pop(key) for key in list(arguments) if key.startswith("_")}
         super().__init__(name, **private)
-        check_names(arguments, self.argument_names)
         if isinstance(seeds := arguments.get("seeds"), list | tuple):
             arguments["seeds"] = ",".join(seeds)
         elif seeds and os.path.isfile(path := os.path.expanduser(seeds)):  # noqa: PTH111, PTH113
@@ -48,6 +59,7 @@ class SeededSpider(Spider):
         self._bad_seeds = 0
 
     def configure(self, saved: dict[str, Any] | None) -> Bounds:
+        check_names(self.arguments, self.argument_names)
         if self._seeds_given:
             check_seeds(self.arguments["seeds"])
         elif saved is None:
@@ -58,6 +70,12 @@ class SeededSpider(Spider):
     @cached_property
     def session(self) -> Session:
         return Session.of(self.crawler)
+
+    def open(self) -> None:
+        """Called once the session is ready, before the first seed."""
+
+    def prepare(self, visit: Visit, request: Request) -> None:
+        """Called with each request as it leaves the scheduler."""
 
     def follow(self, visit: Visit, urls: Iterable[str]) -> None:
         """Queue the normalised URLs that a visit's page links to. Nearer pages go first."""

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
-from scrapy import Spider, signals
+from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 
 from webcrawl import __version__, clock
@@ -49,6 +49,10 @@ class Configurable(Protocol):
 
     def configure(self, saved: dict[str, Any] | None) -> Bounds:
         """Check the arguments over those `saved` by earlier runs, if any. Raises UserError."""
+
+    def open(self) -> None: ...
+
+    def prepare(self, visit: Visit, request: Request) -> None: ...
 
 
 class Session:
@@ -98,6 +102,8 @@ class Session:
     def from_crawler(cls, crawler: Crawler) -> Self:
         session = cls(crawler)
         crawler.webcrawl_session = session  # type: ignore[attr-defined]
+        if isinstance(crawler.spider, Configurable):
+            crawler.spider.open()
         return session
 
     @staticmethod
@@ -186,8 +192,8 @@ class Session:
             await self.checkpoint.commit(
                 clock.now(), self.frontier.queued, self.frontier.live_hosts
             )
-            self.feeds.follow(self.checkpoint.status.lengths)
-        except OSError as error:
+            await asyncio.to_thread(self.feeds.follow, self.checkpoint.status.lengths)
+        except (OSError, UserError) as error:
             self.fail(error)
 
     def _check_free_space(self) -> None:
@@ -199,7 +205,7 @@ class Session:
                 f"{reserve / 1e6:,.0f} MB are to stay free (MIN_FREE_DISK)"
             )
 
-    def fail(self, error: OSError) -> None:
+    def fail(self, error: Exception) -> None:
         """A write has failed. Nothing more is committed, so nothing unwritten is acknowledged."""
         self._broken = True
         self._stop(f"A write failed: {error}", "write_failed", "fast")
@@ -234,7 +240,7 @@ class Session:
             if reason == "finished" and not self.failure and self._nothing_is_left():
                 self.manifest.finished = True
                 self.folder.save(self.manifest)
-        except OSError as error:
+        except (OSError, UserError) as error:
             self.failure = self.failure or f"A write failed: {error}"
         self.frontier.seen.close()
         self.checkpoint.close()

@@ -1,0 +1,1 @@
+"""What `broad` does besides following links. Each module holds one `Feature`."""
