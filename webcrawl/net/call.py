@@ -44,6 +44,7 @@ _TOKEN = re.compile(rb"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _BREAKS_TO_SPACES = bytes.maketrans(b"\r\n\0", b"   ")
 #: Framing is the client's business, and a proxy's password is not the origin's.
 _WITHHELD = {b"content-length", b"transfer-encoding", b"proxy-authorization"}
+_NOT_IN_HTTP2 = (b"connection:", b"keep-alive:", b"proxy-connection:", b"upgrade:")
 _METHODS_WITH_BODY = {"POST", "PUT", "PATCH"}
 
 
@@ -82,8 +83,13 @@ class WireRequest:
         if connection:
             lines.append(connection)
 
-    def head(self, protocol: bytes = b"HTTP/1.1") -> bytes:
-        lines = b"\r\n".join(self.lines)
+    def head(self, http2: bool = False) -> bytes:
+        """What is sent. HTTP/2's frames are written out in the manner of HTTP/1.1."""
+        protocol, sent = b"HTTP/1.1", self.lines
+        if http2:
+            protocol = b"HTTP/2"
+            sent = [line for line in sent if not line.lower().startswith(_NOT_IN_HTTP2)]
+        lines = b"\r\n".join(sent)
         return b"%b %b %b\r\n%b\r\n\r\n" % (self.method, self.target, protocol, lines)
 
 

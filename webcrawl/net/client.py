@@ -6,6 +6,7 @@ have 300 kB, in lines of 100 kB (libcurl's limits), or 1 MiB when it is read len
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections import OrderedDict
 from pathlib import Path
@@ -28,6 +29,8 @@ __all__ = ["Call", "HttpClient"]
 #: Seconds to wait for a connection while there is another address to try.
 _CONNECT_PATIENCE = 5.0
 _REMEMBERED_FAILURES = 4096
+#: For lenient reads. Each holds a parsed copy of the CA file.
+_SPARE_MULTIS = 8
 
 
 class HttpClient:
@@ -38,6 +41,8 @@ class HttpClient:
         self._trusted = _certificate_file() if verify else None
         self._multi: Multi | None = None
         self._spare: list[Transfer] = []
+        self._spare_multis: list[Multi] = []
+        self._lenient_tasks: set[asyncio.Task[Exchange]] = set()
         self._unreachable: OrderedDict[str, None] = OrderedDict()
 
     async def fetch(self, call: Call) -> Exchange:
@@ -70,6 +75,11 @@ class HttpClient:
 
     async def close(self) -> None:
         """Cancel the requests in flight and close every connection."""
+        for task in self._lenient_tasks:
+            task.cancel()
+        await asyncio.gather(*self._lenient_tasks, return_exceptions=True)
+        while self._spare_multis:
+            self._spare_multis.pop().close()
         if self._multi is not None:
             self._multi.close()
             self._multi = None
@@ -77,7 +87,7 @@ class HttpClient:
             self._spare.pop().curl.close()
 
     def _transfer_for(self, call: Call) -> Transfer:
-        if self._spare and not call.lenient:
+        if self._spare:
             transfer = self._spare.pop()
             if transfer.bind_address == call.bind_address:
                 return transfer
@@ -97,23 +107,43 @@ class HttpClient:
     async def _attempt(
         self, download: Download, route: Proxy | str, seconds: float, connect_seconds: float
     ) -> Exchange:
+        if download.call.lenient:
+            # In a task, so that `close` can stop it before its socket goes.
+            task = asyncio.create_task(self._lenient(download, route, seconds, connect_seconds))
+            self._lenient_tasks.add(task)
+            task.add_done_callback(self._lenient_tasks.discard)
+            return await task
         if self._multi is None:
             self._multi = Multi(self._connections)
-        multi, lenient = self._multi, download.call.lenient
-        transfer = self._transfer_for(download.call)
+        multi, transfer = self._multi, self._transfer_for(download.call)
         try:
             transfer.aim(download, route, seconds, connect_seconds)
-            if lenient:
-                return await _read_leniently(multi, transfer, download, route, seconds)
             transfer.write_request()
             return transfer.result(*await multi.start(transfer.curl))
         finally:
             multi.release(transfer.curl)
             transfer.clear()
-            if lenient or multi is not self._multi or len(self._spare) >= self._connections:
-                transfer.curl.close()
-            else:
+            if multi is self._multi and len(self._spare) < self._connections:
                 self._spare.append(transfer)
+            else:
+                transfer.curl.close()
+
+    async def _lenient(
+        self, download: Download, route: Proxy | str, seconds: float, connect_seconds: float
+    ) -> Exchange:
+        # In the shared pool this connection would look idle, and libcurl might close it.
+        multi = self._spare_multis.pop() if self._spare_multis else Multi(connections=1)
+        transfer = Transfer(self._trusted, download.call.bind_address)
+        try:
+            transfer.aim(download, route, seconds, connect_seconds)
+            return await _read_leniently(multi, transfer, download, route, seconds)
+        finally:
+            multi.release(transfer.curl)
+            transfer.curl.close()
+            if len(self._spare_multis) < _SPARE_MULTIS:
+                self._spare_multis.append(multi)
+            else:
+                multi.close()
 
 
 async def _read_leniently(

@@ -15,6 +15,7 @@ from webcrawl.net.errors import FetchError
 
 if TYPE_CHECKING:
     import aiodns
+    import pycares
 
 #: Seconds. An answer must outlive the request that waited for it, even with a TTL of 0.
 MIN_TTL = 1.0
@@ -39,7 +40,7 @@ class Resolver:
     def __init__(self, size: int, timeout: float, servers: Sequence[str] = ()) -> None:
         self._size = max(size, 1)
         self._timeout = timeout
-        self._servers = list(servers)
+        self._servers = [_checked_server(server.strip()) for server in servers]
         self._answers: OrderedDict[str, _Answer] = OrderedDict()
         self._lookups: dict[str, asyncio.Task[_Answer]] = {}
         self._channel: aiodns.DNSResolver | None = None
@@ -94,7 +95,7 @@ class Resolver:
         channel = self._open_channel()
         try:
             async with asyncio.timeout(self._timeout):
-                found = await channel.getaddrinfo(host, type=socket.SOCK_STREAM)
+                found = await _ask(channel, host)
         except TimeoutError:
             answer = _failure("the name server did not answer", lasting=False)
         except ValueError:
@@ -117,21 +118,36 @@ class Resolver:
 
         if self._channel is None or self._channel_uses >= _LOOKUPS_PER_CHANNEL:
             # The old channel closes itself when its last lookup lets go of it.
-            try:
-                self._channel = aiodns.DNSResolver(
-                    self._servers,
-                    # Each try waits twice as long as the one before.
-                    timeout=min(self._timeout / 2**_TRIES, 2.0),
-                    tries=_TRIES,
-                    # The system's search domains belong to the system's servers.
-                    flags=pycares.ARES_FLAG_EDNS
-                    | (pycares.ARES_FLAG_NOSEARCH if self._servers else 0),
-                )
-            except (ValueError, pycares.AresError) as problem:
-                raise UserError(f"cannot use the name servers {self._servers}: {problem}") from None
+            self._channel = aiodns.DNSResolver(
+                self._servers,
+                # Each try waits twice as long as the one before.
+                timeout=min(self._timeout / 2**_TRIES, 2.0),
+                tries=_TRIES,
+                # The system's search domains belong to the system's servers.
+                flags=pycares.ARES_FLAG_EDNS | (pycares.ARES_FLAG_NOSEARCH if self._servers else 0),
+            )
             self._channel_uses = 0
         self._channel_uses += 1
         return self._channel
+
+
+async def _ask(channel: aiodns.DNSResolver, host: str) -> pycares.AddrInfoResult:
+    from aiodns import error
+
+    try:
+        return await channel.getaddrinfo(host, type=socket.SOCK_STREAM)
+    except error.DNSError as problem:
+        if problem.args[0] != error.ARES_ENODATA:
+            raise
+    # c-ares reports only its last reply, so "no IPv6 address" can hide a failed IPv4 query.
+    return await channel.getaddrinfo(host, socket.AF_INET, type=socket.SOCK_STREAM)
+
+
+def _checked_server(server: str) -> str:
+    address, _, port = server.rpartition(":")
+    if ip_literal(server) or (ip_literal(address) and port.isdecimal() and int(port) < 65_536):
+        return server
+    raise UserError(f"the name server {server!r} is not an IP address with an optional port")
 
 
 def _failure(problem: str, lasting: bool) -> _Answer:

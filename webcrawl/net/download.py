@@ -42,7 +42,7 @@ class Download:
         return Exchange(
             url=self.call.url,
             status=head.status,
-            request_head=self.request.head(b"HTTP/2" if head.protocol == "HTTP/2" else b"HTTP/1.1"),
+            request_head=self.request.head(http2=head.protocol == "HTTP/2"),
             head=head.raw,
             headers=head.headers,
             body=b"".join(self.chunks),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from isal import igzip_lib
@@ -17,14 +18,14 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 #: Input is fed in steps, so that a body of many tiny members is not copied once for each.
 _STEP = 1 << 15
-#: A decoder that fails drops the output of that call. Small steps lose little.
-_SALVAGE_STEP = 256
-#: Brotli and raw deflate have no signature, and plain text can pass for the start of either.
 _TEXT_BYTES = bytes([9, 10, 12, 13, *range(32, 256)])
 
 
-class _DamagedError(Exception):
-    pass
+class _UncleanEndError(Exception):
+    """The stream and the body did not end together. `failed_at` is where a failing step began."""
+
+    def __init__(self, failed_at: int | None = None) -> None:
+        self.failed_at = failed_at
 
 
 def decode_content(
@@ -45,79 +46,71 @@ def decode_content(
 
 
 def _decode(decoder: _Decoder, body: bytes, room: int) -> bytes:
-    try:
-        return b"".join(decoder(body, room, _STEP)) or _unless_text(body)
-    except _DamagedError:
-        pass
     pieces: list[bytes] = []
     try:
-        for piece in decoder(body, room, _SALVAGE_STEP):
-            pieces.append(piece)
-    except _DamagedError:
-        pass
-    return body if _is_text(body) else b"".join(pieces) or body
+        pieces.extend(decoder(body, room, len(body)))
+    except _UncleanEndError as end:
+        # Brotli and raw deflate have no signature, and text can pass for the start of either.
+        if not body[:1024].translate(None, _TEXT_BYTES):
+            return body
+        if end.failed_at is not None:
+            # A step that fails gives no output, so take that one again a byte at a time.
+            pieces.clear()
+            with suppress(_UncleanEndError):
+                pieces.extend(decoder(body, room, end.failed_at))
+            if not any(pieces):
+                return body
+    return b"".join(pieces)
 
 
-def _is_text(body: bytes) -> bool:
-    return not body[:1024].translate(None, _TEXT_BYTES)
-
-
-def _unless_text(body: bytes) -> bytes:
-    return body if len(body) > 2 and _is_text(body) else b""
+def _step(body: bytes, position: int, careful_from: int) -> bytes:
+    return body[position : position + (_STEP if position < careful_from else 1)]
 
 
 def _members(
-    new: Callable[[], Any], error: type[Exception], magic: bytes, body: bytes, room: int, step: int
+    new: Callable[[], Any], error: Any, magic: bytes, body: bytes, room: int, careful_from: int
 ) -> Iterator[bytes]:
-    """Decode streams that follow one another, each starting with `magic`, if there is one."""
-    view, decoder, position = memoryview(body), new(), 0
-    while position < len(body) and room > 0:
-        fed = view[position : position + step]
+    """Decode one stream, and then any others that follow it and start with `magic`."""
+    decoder, position = new(), 0
+    while position < len(body):
+        fed = _step(body, position, careful_from)
         try:
             piece = decoder.decompress(fed, room)
-        except error as problem:
-            raise _DamagedError from problem
+        except error:
+            raise _UncleanEndError(position) from None
         yield piece
         room -= len(piece)
         position += len(fed)
         if decoder.eof:
             position -= len(decoder.unused_data)
+        if room <= 0 or (decoder.eof and position == len(body)):
+            return
+        if decoder.eof:
             if not (magic and body.startswith(magic, position)):
-                return
+                break
             decoder = new()
-    if room > 0 and not magic:
-        raise _DamagedError
+    raise _UncleanEndError
 
 
-def _gzip(body: bytes, room: int, step: int) -> Iterator[bytes]:
+def _gzip(body: bytes, room: int, careful_from: int) -> Iterator[bytes]:
     if not body.startswith(_GZIP_MAGIC):
         return iter([body])
-    if step == _SALVAGE_STEP:
-        return _salvage_gzip(body, room)
-    error: Any = igzip_lib.IsalError  # its stub calls the class an instance
-    return _members(_gzip_member, error, _GZIP_MAGIC, body, room, step)
+    return _members(_gzip_member, igzip_lib.IsalError, _GZIP_MAGIC, body, room, careful_from)
 
 
 def _gzip_member() -> igzip_lib.IgzipDecompressor:
     return igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
 
 
-def _salvage_gzip(body: bytes, room: int) -> Iterator[bytes]:
-    # The last eight bytes go in alone: a wrong checksum must not take the page's end with it.
-    return _members(
-        lambda: zlib.decompressobj(31), zlib.error, _GZIP_MAGIC, body[:-8], room, _SALVAGE_STEP
-    )
-
-
-def _deflate(body: bytes, room: int, step: int) -> Iterator[bytes]:
+def _deflate(body: bytes, room: int, careful_from: int) -> Iterator[bytes]:
     if body.startswith(_GZIP_MAGIC):
-        return _gzip(body, room, step)
+        return _gzip(body, room, careful_from)
     wrapped = len(body) > 1 and body[0] & 0x0F == 8 and int.from_bytes(body[:2]) % 31 == 0
     bits = zlib.MAX_WBITS if wrapped else -zlib.MAX_WBITS
-    return _members(lambda: zlib.decompressobj(bits), zlib.error, b"", body, room, step)
+    return _members(lambda: zlib.decompressobj(bits), zlib.error, b"", body, room, careful_from)
 
 
-def _zstd(body: bytes, room: int, step: int) -> Iterator[bytes]:
+def _zstd(body: bytes, room: int, careful_from: int) -> Iterator[bytes]:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
@@ -125,27 +118,28 @@ def _zstd(body: bytes, room: int, step: int) -> Iterator[bytes]:
 
     if not body.startswith(_ZSTD_MAGIC):
         return iter([body])
-    return _members(zstd.ZstdDecompressor, zstd.ZstdError, _ZSTD_MAGIC, body, room, step)
+    return _members(zstd.ZstdDecompressor, zstd.ZstdError, _ZSTD_MAGIC, body, room, careful_from)
 
 
-def _brotli(body: bytes, room: int, step: int) -> Iterator[bytes]:
+def _brotli(body: bytes, room: int, careful_from: int) -> Iterator[bytes]:
     import brotli  # type: ignore[import-untyped]
 
-    decoder = brotli.Decompressor()
-    for position in range(0, len(body), step):
-        fed = body[position : position + step]
+    decoder, position = brotli.Decompressor(), 0
+    while position < len(body):
+        fed = _step(body, position, careful_from)
+        start, position = position, position + len(fed)
         try:
-            while room > 0 and (
-                piece := decoder.process(fed, output_buffer_limit=min(room, 1 << 18))
-            ):
+            while room > 0 and (piece := decoder.process(fed, output_buffer_limit=1 << 16)):
                 yield piece
                 room -= len(piece)
                 fed = b""
-        except brotli.error as problem:
-            raise _DamagedError from problem
-        if room <= 0 or decoder.is_finished():
+        except brotli.error:
+            raise _UncleanEndError(start) from None
+        if room <= 0 or (decoder.is_finished() and position == len(body)):
             return
-    raise _DamagedError
+        if decoder.is_finished():
+            break
+    raise _UncleanEndError
 
 
 _Decoder = Callable[[bytes, int, int], Iterator[bytes]]

@@ -18,6 +18,7 @@ from webcrawl.net.download import Download
 from webcrawl.net.encodings import decode_content
 from webcrawl.net.errors import FetchError
 from webcrawl.net.heads import Head, Headers, final_head
+from webcrawl.net.transfer import is_abrupt_tls_close
 
 MAX_HEAD_BYTES = 1 << 20
 #: How far into a reply its status line may start.
@@ -56,8 +57,8 @@ class _Connection:
                 data = self._curl.recv(1 << 16)
             except BlockingIOError:
                 await self._ready(self._loop.add_reader, self._loop.remove_reader)
-            except pycurl.error:
-                self.was_reset = True
+            except pycurl.error as error:
+                self.was_reset = not is_abrupt_tls_close(str(error))
                 return False
             else:
                 self.unread += data

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from time import monotonic
 
@@ -18,8 +19,6 @@ from webcrawl.net.proxies import Proxy
 _E_WEIRD_SERVER_REPLY, _E_HTTP2, _E_HTTP2_STREAM, _E_PROXY, _E_TOO_LARGE = 8, 16, 92, 97, 100
 _CAUSES: dict[int, Cause] = {
     pycurl.E_UNSUPPORTED_PROTOCOL: "malformed",  # no status line, or a strange one
-    _E_WEIRD_SERVER_REPLY: "malformed",
-    pycurl.E_BAD_CONTENT_ENCODING: "malformed",
     pycurl.E_BAD_FUNCTION_ARGUMENT: "malformed",
     pycurl.E_FILESIZE_EXCEEDED: "malformed",  # a Content-Length that overflows
     pycurl.E_OUT_OF_MEMORY: "malformed",  # an overlong header line, before libcurl 8.6
@@ -119,8 +118,7 @@ class Transfer:
         plain_get = call.method == "GET" and not request.has_body
         if not (plain_get and self._plain_get):
             self._plain_get = plain_get
-            setopt(pycurl.POSTFIELDSIZE_LARGE, len(call.body))
-            setopt(pycurl.COPYPOSTFIELDS, call.body)
+            setopt(pycurl.POSTFIELDS, call.body)
             if not request.has_body:
                 setopt(pycurl.HTTPGET, 1)
             setopt(pycurl.NOBODY, call.method == "HEAD")
@@ -139,9 +137,9 @@ class Transfer:
         if code and download.truncated is None:
             if code == pycurl.E_OPERATION_TIMEDOUT:
                 download.truncated = "time"
-            elif _is_bad_framing(code, message):
+            elif _is_malformed(code, message):
                 raise FetchError("malformed", message)
-            else:
+            elif head.states_its_end() or not is_abrupt_tls_close(message):
                 download.truncated = "disconnect"
         getinfo = self.curl.getinfo
         latency = getinfo(pycurl.STARTTRANSFER_TIME) - getinfo(pycurl.PRETRANSFER_TIME)
@@ -149,7 +147,7 @@ class Transfer:
 
     def failure(self, code: int, message: str) -> FetchError:
         message = message or (pycurl.easy_strerror(code) if code else "the reply ended in its head")
-        cause = _CAUSES.get(code, "disconnect")
+        cause = "malformed" if _is_malformed(code, message) else _CAUSES.get(code, "disconnect")
         if not self._download.sent_at:
             if code == pycurl.E_ABORTED_BY_CALLBACK:
                 cause, message = "refused", f"connected to an address other than {self._address}"
@@ -178,12 +176,15 @@ class Transfer:
 
     def _on_header(self, line: bytes) -> int | None:
         self._lines.append(line)
-        if len(line) > 2 or not self._download.sent_at:
+        if line not in (b"\r\n", b"\n") or not self._download.sent_at:
             return None
         received = b"".join(self._lines)
         head = final_head(received)
+        if head is None:
+            self._lines.clear()  # an interim head
+            return None
         try:
-            if head is None or head.end < len(received) or self._download.take_head(head):
+            if head.end < len(received) or self._download.take_head(head):
                 return None
         except Exception as error:  # pycurl would print it and carry on
             self._callback_error = error
@@ -198,9 +199,14 @@ class Transfer:
         return _ABORT
 
 
-def _is_bad_framing(code: int, message: str) -> bool:
+def is_abrupt_tls_close(message: str) -> bool:
+    """Many servers hang up without TLS's goodbye, and browsers take that for a normal end."""
+    return re.search("unexpected (tls )?eof", message, re.IGNORECASE) is not None
+
+
+def _is_malformed(code: int, message: str) -> bool:
     if code == pycurl.E_RECV_ERROR:
-        return "chunk" in message.lower()
+        return any(word in message.lower() for word in ("chunk", "too large"))
     return code in (_E_WEIRD_SERVER_REPLY, pycurl.E_BAD_CONTENT_ENCODING)
 
 
