@@ -19,6 +19,7 @@ from webcrawl.frontier.ledger import PAGE, Visit
 from webcrawl.items import Page
 from webcrawl.policies.scope import Bounds
 
+PIPELINES = {"webcrawl.pipelines.html.HtmlPipeline": 100}
 FEATURES = {
     "webcrawl.features.sitemaps.Sitemaps": 300,
     "webcrawl.features.media.Media": 400,
@@ -32,7 +33,7 @@ class BroadSpider(SeededSpider):
     @classmethod
     def update_settings(cls, settings: BaseSettings) -> None:
         super().update_settings(settings)
-        settings["ITEM_PIPELINES_BASE"]["webcrawl.pipelines.html.HtmlPipeline"] = 100
+        settings.set("ITEM_PIPELINES_BASE", PIPELINES, "spider")
         settings.set("DOWNLOAD_KEEP_TRUNCATED", True, "spider")
         # A refresh is one more link, and the page that holds it is kept.
         settings.set("METAREFRESH_ENABLED", False, "spider")

@@ -38,10 +38,10 @@ class SeededSpider(Spider):
     @classmethod
     def update_settings(cls, settings: BaseSettings) -> None:
         """Switch off the stock parts that work on each Request: admission does their work."""
-        for name in list(settings["SPIDER_MIDDLEWARES_BASE"]):
-            del settings["SPIDER_MIDDLEWARES_BASE"][name]
-        offsite = "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware"
-        settings["DOWNLOADER_MIDDLEWARES_BASE"].pop(offsite, None)
+        settings.set("SPIDER_MIDDLEWARES_BASE", {}, "spider")
+        base = settings.getdict("DOWNLOADER_MIDDLEWARES_BASE")
+        base.pop("scrapy.downloadermiddlewares.offsite.OffsiteMiddleware", None)
+        settings.set("DOWNLOADER_MIDDLEWARES_BASE", base, "spider")
         settings.set("REFERER_ENABLED", False, "spider")
         settings.set("WARN_ON_GENERATOR_RETURN_VALUE", False, "spider")
         super().update_settings(settings)
