@@ -81,6 +81,10 @@ def test_the_lenient_reader_does_not_mind_how_bytes_are_split(fetch, site):
         assert (got.body, got.truncated) == (PAGE, None), name
 
 
+def test_a_message_holds_only_printable_text():
+    assert str(FetchError("tls", "name \x1b[2J\udcff")) == "name ?[2J?"
+
+
 def test_a_page_with_no_head_is_kept(fetch, site):
     got = fetch_as_the_crawler_does(fetch, site.add("/", Reply(raw=PAGE)))
     assert (got.status, got.body, got.protocol) == (200, PAGE, "HTTP/0.9")
