@@ -5,21 +5,29 @@ from __future__ import annotations
 from typing import Any, Self
 
 from scrapy.crawler import Crawler
+from scrapy.settings import BaseSettings
 
-from webcrawl.arguments import choice
+from webcrawl.errors import UserError
 from webcrawl.extraction.page import Document
 from webcrawl.items import Page
 
 
+def text_extractor(settings: BaseSettings) -> str:
+    name = settings["TEXT_EXTRACTOR"]
+    if name not in ("fast", "precise", "none"):
+        raise UserError(f"TEXT_EXTRACTOR cannot be {name!r}: the choices are fast, precise, none")
+    if name == "precise":  # fail now if its library is missing
+        Document("http://localhost/", b"<p>text", "text/html").text(name)
+    return str(name)
+
+
 class HtmlPipeline:
     def __init__(self, extractor: str) -> None:
-        self._extractor = choice("TEXT_EXTRACTOR", extractor, ("fast", "precise", "none"))
-        if self._extractor == "precise":  # fail now if its library is missing
-            Document("http://localhost/", b"<p>text", "text/html").text("precise")
+        self._extractor = extractor
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler.settings["TEXT_EXTRACTOR"])
+        return cls(text_extractor(crawler.settings))
 
     def process_item(self, item: Any) -> Any:
         document: Document | None = getattr(item, "source", None) if type(item) is Page else None

@@ -17,6 +17,7 @@ from webcrawl.extraction.page import Document, PageLimits, sniff_kind
 from webcrawl.features.base import Feature, Output, provenance
 from webcrawl.frontier.ledger import PAGE, Visit
 from webcrawl.items import Page
+from webcrawl.pipelines.html import text_extractor
 from webcrawl.policies.scope import Bounds
 
 PIPELINES = {"webcrawl.pipelines.html.HtmlPipeline": 100}
@@ -43,6 +44,7 @@ class BroadSpider(SeededSpider):
         paths = build_component_list({**FEATURES, **settings.getdict("BROAD_FEATURES")})
         kinds: list[type[Feature]] = [load_object(path) for path in paths]
         self.argument_names += tuple(name for kind in kinds for name in kind.argument_names)
+        text_extractor(settings)
         bounds = super().configure(saved)
         self.features: list[Feature] = []
         for kind in kinds:

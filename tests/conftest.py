@@ -60,11 +60,11 @@ class Crawls:
         process.send_signal(signal)
         return self.wait(process)
 
-    def _spawn(self, words, **popen):
+    def _spawn(self, words, program="webcrawl", **popen):
         log = self.home / f"run-{len(self._processes)}.log"
         with log.open("wb") as file:
             process = subprocess.Popen(
-                [sys.executable, "-m", "webcrawl", *map(str, words)],
+                [sys.executable, "-m", program, *map(str, words)],
                 **{"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file, **popen},
                 cwd=self.home,
                 env=self.env,
@@ -98,6 +98,15 @@ class Crawls:
                     if record.rec_type in (kinds or ("response",)):
                         found[record.rec_headers["WARC-Target-URI"]] += 1
         return found
+
+    def committed(self, name):
+        """A count as of the last commit."""
+        paths = self.folder.glob("status/*.json")
+        return sum(json.loads(path.read_text())["tally"].get(name, 0) for path in paths)
+
+    @staticmethod
+    def wait_for(condition):
+        wait_until(condition)
 
     def close(self):
         for process in self._processes:

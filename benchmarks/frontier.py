@@ -1,0 +1,108 @@
+"""Admits many URLs to a frontier, then reopens it in a new process.
+
+python benchmarks/frontier.py [--urls 10000000] [--hosts 100000]
+"""
+
+import argparse
+import asyncio
+import random
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from webcrawl.frontier import keys
+from webcrawl.frontier.admission import Admission
+from webcrawl.frontier.checkpoint import Checkpoint
+from webcrawl.frontier.frontier import Frontier
+from webcrawl.policies.politeness import Politeness
+from webcrawl.policies.scope import Bounds
+from webcrawl.storage.folder import CrawlFolder
+from webcrawl.testing import prose
+from webcrawl.urls import SHARDS
+
+LINKS_PER_PAGE = 20
+
+
+def open_frontier(folder):
+    checkpoint, politeness = Checkpoint(CrawlFolder(folder), "0"), Politeness()
+    frontier = Frontier(checkpoint.store, lambda name: politeness)
+    frontier.open(range(SHARDS), time.time())
+    return checkpoint, frontier
+
+
+def peak_mb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+
+
+def pages(urls, hosts):
+    """New links as pages give them: all but two on the page's own host, picked at random."""
+    rng, words = random.Random(1), prose("paths", 5000).lower().replace(".", "").split()
+    for page in range(urls // LINKS_PER_PAGE):
+        own = page if page < hosts else rng.randrange(hosts)
+        targets = [own] * (LINKS_PER_PAGE - 2) + [rng.randrange(hosts), rng.randrange(hosts)]
+        names = rng.choices(words, k=LINKS_PER_PAGE + 1)
+        yield [
+            f"https://www.site{host}.com/{names[-1]}/{names[n]}-{page * LINKS_PER_PAGE + n}"
+            for n, host in enumerate(targets)
+        ]
+
+
+async def admit(folder, urls, hosts):
+    checkpoint, frontier = open_frontier(folder)
+    admission = Admission(frontier, checkpoint.tally, Bounds())
+
+    async def commit():
+        frontier.save()
+        await checkpoint.commit(time.time(), frontier.queued, frontier.live_hosts)
+        frontier.seen.maintain()
+
+    tenths = [time.monotonic()]
+    next_commit = tenths[0] + 1
+    for number, links in enumerate(pages(urls, hosts)):
+        via, depth = keys.URLS + random.randbytes(17), number.bit_length() // 4
+        admission.admit_links(links, depth, -depth, via, time.time())
+        if time.monotonic() > next_commit:
+            await commit()
+            next_commit = time.monotonic() + 1
+        if frontier.queued >= len(tenths) * urls / 10:
+            tenths.append(time.monotonic())
+    await commit()
+    seconds, cpu = time.monotonic() - tenths[0], time.process_time()
+    frontier.seen.close()
+    checkpoint.close()
+    disk = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    print(f"admitted {frontier.queued:,} URLs on {frontier.live_hosts:,} hosts")
+    print(f"  {urls / seconds:,.0f} a second, {urls / cpu:,.0f} a CPU second")
+    print(f"  last tenth at {(tenths[1] - tenths[0]) / (tenths[-1] - tenths[-2]):.0%} of the first")
+    print(f"  {peak_mb()} MB of memory, {disk / urls:.1f} bytes of disk a URL")
+
+
+def reopen(folder):
+    began = time.monotonic()
+    _, frontier = open_frontier(folder)
+    frontier.peek(frontier.next_host(time.time() + 1))
+    print(f"reopened with {frontier.queued:,} URLs in {time.monotonic() - began:.1f} s")
+    while frontier.seen.rebuilding:
+        frontier.seen.maintain()
+    print(f"  Bloom filters rebuilt after {time.monotonic() - began:.1f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--urls", type=int, default=10_000_000)
+    parser.add_argument("--hosts", type=int, default=100_000)
+    parser.add_argument("--reopen", type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.reopen:
+        reopen(options.reopen)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(admit(Path(folder), options.urls, options.hosts))
+        subprocess.run([sys.executable, __file__, "--reopen", folder], check=True)
+
+
+if __name__ == "__main__":
+    main()

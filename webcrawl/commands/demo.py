@@ -1,0 +1,37 @@
+"""`webcrawl demo`: the real `broad` spider on a simulated web, with no network."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from pathlib import Path
+
+from scrapy.commands import BaseRunSpiderCommand
+from scrapy.exceptions import UsageError
+
+
+class Command(BaseRunSpiderCommand):
+    def syntax(self) -> str:
+        return "[options]"
+
+    def short_desc(self) -> str:
+        return "Crawl a small simulated web, offline"
+
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        assert self.settings is not None
+        # The sites are this process's own, so the demo need not keep its user waiting.
+        self.settings.setdict({"DOWNLOAD_DELAY": 0.1, "AUTOTHROTTLE_START_DELAY": 0.1}, "project")
+        self.settings.set("HTTPPROXY_ENABLED", False, "project")
+        super().process_options(args, opts)
+        if not self.settings["CRAWL_DIR"]:
+            folder = Path(self.settings["CRAWLS_ROOT"], time.strftime("demo-%Y%m%d-%H%M%S"))
+            self.settings.set("CRAWL_DIR", str(folder), "cmdline")
+
+    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        from webcrawl.testing import Web, demo_web
+
+        if args:
+            raise UsageError
+        with Web() as web:
+            opts.spargs = {"seeds": ",".join(demo_web(web)), **opts.spargs}
+            self._run_crawler("broad", opts)
