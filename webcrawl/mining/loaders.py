@@ -1,0 +1,142 @@
+"""Scrapy's ItemLoader with clean defaults, structured data and counted failures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from itemadapter import ItemAdapter
+from itemloaders.processors import Identity
+from itemloaders.utils import arg_to_iter
+from parsel import Selector
+from scrapy.loader import ItemLoader
+
+from webcrawl.mining.context import Markup
+from webcrawl.mining.processors import FIELD, Price, Processor, Text
+from webcrawl.mining.responses import source_of
+from webcrawl.mining.source import Source
+from webcrawl.mining.values import columns
+
+_TEXT, _AS_IT_IS = Text(), Identity()
+
+
+def _first(found: list[Any]) -> Any:
+    return next((value for value in found if value is not None and value != ""), None)
+
+
+class Loader(ItemLoader):
+    """Each field gets the first value found, so a second `add_` call is a fallback.
+
+    What is selected with no processor becomes clean text. Plain values stay as they are.
+    """
+
+    default_item_class = dict
+    default_input_processor = _AS_IT_IS
+    default_output_processor = staticmethod(_first)
+
+    def __init__(self, *args: Any, **context: Any) -> None:
+        super().__init__(*args, **context)
+        self.context[FIELD] = None
+        #: The fields that were asked for, in order, and whether each is a price.
+        self._asked: dict[str, bool] = getattr(self.parent, "_asked", {})
+
+    @property
+    def _page(self) -> Source:
+        if (response := self.context.get("response")) is None:
+            raise ValueError("This needs the page: give the loader response=response")
+        return source_of(response)
+
+    def add_data(
+        self, field_name: str, path: str, *processors: Callable[..., Any], re: str | None = None
+    ) -> Self:
+        """From JSON-LD or microdata, by a path such as "Product.offers.price"."""
+        found = _Selected(self._page.data.select(path))
+        return self.add_value(field_name, found, *processors, re=re)
+
+    def add_meta(
+        self, field_name: str, name: str, *processors: Callable[..., Any], re: str | None = None
+    ) -> Self:
+        """From Open Graph or any other meta tag, by a name such as "og:title"."""
+        return self.add_value(field_name, _Selected(self._page.data.meta(name)), *processors, re=re)
+
+    def add_regex(self, field_name: str, pattern: str, *processors: Callable[..., Any]) -> Self:
+        """From the page's source, such as its scripts: the first group of each match."""
+        page = self._page
+        found = Text(regex=pattern, all=True).find(page.html, page.complaints_about(field_name))
+        return self.add_value(field_name, _Selected(found), *processors)
+
+    def add_value(
+        self, field_name: str | None, value: Any, *processors: Callable[..., Any], **options: Any
+    ) -> Self:
+        return super().add_value(
+            field_name, value, *self._prepare(field_name, value, processors), **options
+        )
+
+    def replace_value(
+        self, field_name: str | None, value: Any, *processors: Callable[..., Any], **options: Any
+    ) -> Self:
+        return super().replace_value(
+            field_name, value, *self._prepare(field_name, value, processors), **options
+        )
+
+    def _prepare(
+        self, name: str | None, value: Any, processors: tuple[Callable[..., Any], ...]
+    ) -> tuple[Callable[..., Any], ...]:
+        self.context[FIELD] = name
+        if not name:
+            return processors
+        declared = self.get_input_processor(name)
+        is_price = any(isinstance(step, Price) for step in (*processors, declared))
+        self._asked[name] = self._asked.get(name, False) or is_price
+        if processors or declared is not _AS_IT_IS:
+            return processors
+        if type(value) is _Selected:
+            own_output = self.get_output_processor(name) is not _first
+            return (_each_as_text if own_output else _TEXT,)
+        return (lambda given: [given],) if type(value) is list else ()
+
+    def load_item(self) -> Any:
+        item = ItemAdapter(self.item)
+        declared = ItemAdapter.get_field_names_from_class(type(self.item))
+        for name in dict.fromkeys([*self._asked, *self._values]):
+            value = self.get_output_value(name) if self._values.get(name) else None
+            found = columns(name, value)
+            if self._asked.get(name):
+                found.setdefault(f"{name}_currency", None)
+            for column, cell in found.items():
+                wanted = column == name or declared is None or column in declared
+                if wanted and (cell is not None or column not in item):
+                    item[column] = cell
+        return item.item
+
+    def _get_cssvalues(self, csss: str | Iterable[str], field_name: str | None = None) -> list[Any]:
+        return self._select("css", csss, field_name)
+
+    def _get_xpathvalues(
+        self, xpaths: str | Iterable[str], field_name: str | None = None, **variables: Any
+    ) -> list[Any]:
+        return self._select("xpath", xpaths, field_name, **variables)
+
+    def _select(
+        self, syntax: str, queries: str | Iterable[str], name: str | None, **variables: Any
+    ) -> list[Any]:
+        self._check_selector_method()
+        found = _Selected()
+        for query in arg_to_iter(queries):
+            matches = getattr(self.selector, syntax)(query, **variables)
+            found += self._track_rule(name, syntax, query, [*map(_as_match, matches)])
+        return found
+
+
+class _Selected(list[Any]):
+    """Matches from the page, as opposed to a list that the spider made."""
+
+
+def _as_match(selector: Selector) -> str:
+    return Markup(selector.get()) if hasattr(selector.root, "tag") else selector.get()
+
+
+def _each_as_text(matches: list[str], loader_context: Any) -> list[str]:
+    """For a field with an output processor of its own, such as Join, which needs every match."""
+    every: Processor = Text(all=True)
+    return next(iter(every(matches, loader_context)), [])

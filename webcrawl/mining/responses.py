@@ -1,0 +1,48 @@
+"""The `Source` of a Scrapy response, which its spider, loaders and fill rates share."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from scrapy.http import Response, TextResponse
+
+if TYPE_CHECKING:
+    from webcrawl.mining.source import Source
+
+sources: WeakKeyDictionary[Response, Source] = WeakKeyDictionary()
+
+
+def header(response: Response, name: bytes) -> str:
+    return (response.headers.get(name) or b"").decode("latin-1")
+
+
+def source_of(response: Response, **options: Any) -> Source:
+    if (source := sources.get(response)) is None:
+        from webcrawl.mining.source import Source
+
+        content_type = header(response, b"Content-Type")
+        if not content_type and isinstance(response, TextResponse):  # one made by hand
+            content_type = f"text/html; charset={response.encoding}"
+        source = sources[response] = Source(
+            response.url,
+            response.body,
+            content_type,
+            language=header(response, b"Content-Language"),
+            served_at=_moment(header(response, b"Date")),
+            robots_tags=response.headers.getlist(b"X-Robots-Tag"),
+            **options,
+        )
+    return source
+
+
+@lru_cache(maxsize=16)
+def _moment(date: str) -> datetime | None:
+    try:
+        moment = parsedate_to_datetime(date)
+    except (ValueError, OverflowError):
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
