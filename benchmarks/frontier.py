@@ -14,23 +14,22 @@ import time
 from pathlib import Path
 
 from webcrawl.frontier import keys
-from webcrawl.frontier.admission import Admission
 from webcrawl.frontier.checkpoint import Checkpoint
-from webcrawl.frontier.frontier import Frontier
+from webcrawl.frontier.state import CrawlState
 from webcrawl.policies.politeness import Politeness
 from webcrawl.policies.scope import Bounds
+from webcrawl.shards import SHARDS
 from webcrawl.storage.folder import CrawlFolder
 from webcrawl.testing import prose
-from webcrawl.urls import SHARDS
 
 LINKS_PER_PAGE = 20
 
 
 def open_frontier(folder):
-    checkpoint, politeness = Checkpoint(CrawlFolder(folder), "0"), Politeness()
-    frontier = Frontier(checkpoint.store, lambda name: politeness)
-    frontier.open(range(SHARDS), time.time())
-    return checkpoint, frontier
+    politeness = Politeness()
+    state = CrawlState(Checkpoint(CrawlFolder(folder), "0"), Bounds(), lambda name: politeness)
+    state.open_shards(range(SHARDS), time.time())
+    return state, state.frontier
 
 
 def peak_mb():
@@ -51,28 +50,20 @@ def pages(urls, hosts):
 
 
 async def admit(folder, urls, hosts):
-    checkpoint, frontier = open_frontier(folder)
-    admission = Admission(frontier, checkpoint.tally, Bounds())
-
-    async def commit():
-        frontier.save()
-        await checkpoint.commit(time.time(), frontier.queued, frontier.live_hosts)
-        frontier.seen.maintain()
-
+    state, frontier = open_frontier(folder)
     tenths = [time.monotonic()]
     next_commit = tenths[0] + 1
     for number, links in enumerate(pages(urls, hosts)):
         via, depth = keys.URLS + random.randbytes(17), number.bit_length() // 4
-        admission.admit_links(links, depth, -depth, via, time.time())
-        if time.monotonic() > next_commit:
-            await commit()
+        state.admission.admit_links(links, depth, -depth, via, time.time())
+        if time.monotonic() > next_commit or frontier.store.is_laden:
+            await state.commit()
             next_commit = time.monotonic() + 1
-        if frontier.queued >= len(tenths) * urls / 10:
+        if (number + 1) * LINKS_PER_PAGE >= len(tenths) * urls / 10:
             tenths.append(time.monotonic())
-    await commit()
+    await state.commit()
     seconds, cpu = time.monotonic() - tenths[0], time.process_time()
-    frontier.seen.close()
-    checkpoint.close()
+    state.close()
     disk = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     print(f"admitted {frontier.queued:,} URLs on {frontier.live_hosts:,} hosts")
     print(f"  {urls / seconds:,.0f} a second, {urls / cpu:,.0f} a CPU second")

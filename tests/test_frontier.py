@@ -7,30 +7,28 @@ from collections import Counter
 import pytest
 
 from webcrawl.frontier import keys
-from webcrawl.frontier.admission import Admission
 from webcrawl.frontier.checkpoint import Checkpoint
-from webcrawl.frontier.frontier import Frontier
-from webcrawl.frontier.ledger import PAGE, Ledger
+from webcrawl.frontier.ledger import PAGE
 from webcrawl.frontier.records import MEDIA, Entry
 from webcrawl.frontier.seen import SeenSet
+from webcrawl.frontier.state import CrawlState
 from webcrawl.frontier.store import Store
 from webcrawl.policies.politeness import Politeness
 from webcrawl.policies.scope import Bounds
+from webcrawl.shards import SHARDS
 from webcrawl.storage.folder import CrawlFolder
-from webcrawl.storage.itemlog import ItemLog, iter_lines
-from webcrawl.urls import SHARDS
+from webcrawl.storage.itemlog import iter_lines
 
 NO_WAITING = Politeness(delay=0, autothrottle=False)
 
 
 class Run:
     def __init__(self, path, politeness=NO_WAITING, **bounds):
-        self.checkpoint = checkpoint = Checkpoint(CrawlFolder(path), "0")
-        self.frontier = Frontier(checkpoint.store, lambda name: politeness)
-        self.admission = Admission(self.frontier, checkpoint.tally, Bounds(**bounds))
-        self.ledger = Ledger(self.frontier, checkpoint.tally, ItemLog(checkpoint.outputs))
-        self.frontier.open(range(SHARDS), 0)
-        self.ledger.open(range(SHARDS))
+        self.checkpoint = Checkpoint(CrawlFolder(path), "0")
+        self.state = state = CrawlState(self.checkpoint, Bounds(**bounds), lambda name: politeness)
+        self.frontier, self.admission, self.ledger = state.frontier, state.admission, state.ledger
+        state.admission.loading_seeds = False
+        state.open_shards(range(SHARDS), 0)
 
     def add(self, url, priority=0, **fields):
         return self.admission.admit(Entry(url, priority=priority, **fields))
@@ -47,14 +45,10 @@ class Run:
         return [visit.lease.entry.url for visit in iter(lambda: self.lease(now), None)]
 
     def commit(self):
-        self.ledger.save()
-        self.frontier.save()
-        asyncio.run(self.checkpoint.commit(0, self.frontier.queued, 0))
-        self.frontier.seen.maintain()
+        asyncio.run(self.state.commit())
 
     def crash(self):
-        self.frontier.seen.close()
-        self.checkpoint.close()
+        self.state.close()
 
 
 def test_the_best_priority_among_ready_hosts_goes_first(tmp_path):

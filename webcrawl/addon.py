@@ -84,6 +84,7 @@ class Addon:
             if not settings.getbool(switch):
                 extensions.pop(extension, None)
         extensions.update({_OURS + "session.Session": -2, _OURS + "report.Report": -1})
+        extensions["webcrawl.mining.fill_rates.FillRates"] = 0
         settings["SPIDER_MIDDLEWARES_BASE"][_OURS + "start.SeedingMiddleware"] = 0
 
 

@@ -11,6 +11,14 @@ WARC_ENABLED = True
 # The size that the WARC standard suggests.
 WARC_MAX_SIZE = 1_000_000_000
 
+# Processes on this machine, or "auto" for one on each core.
+CRAWL_WORKERS = "1"
+# Set to join the crawl named REDIS_CRAWL (by default, after its spider) in that Redis.
+REDIS_URL = None
+REDIS_CRAWL = None
+# A node that is silent for this many seconds loses its shards. Shorter risks false alarms.
+SHARD_LEASE = 10.0
+
 # Politeness. A URL or an email address in CRAWL_CONTACT goes into the User-Agent.
 CRAWL_CONTACT = None
 ROBOTSTXT_OBEY = True

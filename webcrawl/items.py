@@ -48,3 +48,60 @@ class Page(DocumentItem):
     #: It came with status 200, but says that there is no such page.
     soft_404: bool = False
     text: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class MediaItem(DocumentItem):
+    """A stored file. Its `content_type` is what its bytes show, whatever the server said."""
+
+    #: The page that led here, and the alt text or the link's text there.
+    referrer: str | None = None
+    alt: str | None = None
+    format: str | None = None
+    #: Paths are relative to the crawl folder.
+    path: str | None = None
+    thumbnail: str | None = None
+    sha256: str | None = None
+    #: In bytes.
+    size: int | None = None
+    #: Why some of its metadata is missing.
+    error: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Image(MediaItem):
+    kind: str = "image"
+    #: As it is shown, after any turn that its EXIF asks for.
+    width: int | None = None
+    height: int | None = None
+    taken_at: str | None = None
+    camera: str | None = None
+    #: 64 bits in hex. Those of near duplicates differ in few bits.
+    phash: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Video(MediaItem):
+    kind: str = "video"
+    container: str | None = None
+    video_codec: str | None = None
+    audio_codec: str | None = None
+    #: In seconds.
+    duration: float | None = None
+    width: int | None = None
+    height: int | None = None
+    frame_rate: float | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Pdf(MediaItem):
+    kind: str = "pdf"
+    title: str | None = None
+    author: str | None = None
+    created_at: str | None = None
+    modified_at: str | None = None
+    pages: int | None = None
+    encrypted: bool = False
+    #: Its pages are drawn, but hold no text, as in a scan.
+    image_only: bool = False
+    text: str | None = None

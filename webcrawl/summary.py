@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
+
+from webcrawl.storage.folder import Status
 
 _CAUSES_SHOWN = 8
 
@@ -10,6 +13,11 @@ _CAUSES_SHOWN = 8
 def by_cause(tally: Mapping[str, int], group: str) -> dict[str, int]:
     prefix = f"{group}/"
     return {k.removeprefix(prefix): n for k, n in tally.items() if k.startswith(prefix) and n > 0}
+
+
+def parked_urls(status: Status) -> dict[str, int]:
+    """Those set aside, and those in the queues of parked hosts, by cause."""
+    return Counter(by_cause(status.tally, "parked")) + Counter(status.parked)
 
 
 def printable(text: str) -> str:
@@ -25,7 +33,8 @@ def _breakdown(counts: Mapping[str, int]) -> str:
     return ", ".join(parts)
 
 
-def progress_line(tally: Mapping[str, int], rate: float, queued: int, hosts: int) -> str:
+def progress_line(status: Status, rate: float) -> str:
+    tally, queued, hosts = status.tally, status.queued, status.hosts
     errors = sum(by_cause(tally, "failed").values())
     return (
         f"{tally.get('fetched/pages', 0):,} pages, {rate:,.1f}/s, {queued:,} queued "
@@ -33,13 +42,9 @@ def progress_line(tally: Mapping[str, int], rate: float, queued: int, hosts: int
     )
 
 
-def summary_lines(
-    tally: Mapping[str, int],
-    parked: Mapping[str, int],
-    queued: int,
-    notes: Iterable[tuple[str, str]] = (),
-) -> list[str]:
+def summary_lines(status: Status, notes: Iterable[tuple[str, str]] = ()) -> list[str]:
     """The counts are those of the whole crawl, over all its runs."""
+    tally, parked, queued = status.tally, parked_urls(status), status.queued
     fetched = _breakdown(by_cause(tally, "fetched")) or "nothing"
     rows = [("Fetched", f"{fetched} ({tally.get('bytes', 0) / 1e6:,.1f} MB)")]
     rows.append(("Items", f"{tally.get('items', 0):,}"))

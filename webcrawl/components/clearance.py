@@ -94,8 +94,7 @@ class Clearance:
         for host in [host for host in waiting if finished or host.seeded]:
             waiting.remove(host)
             self._release(host)
-        if finished:
-            self._awaiting_seeds = None
+        self._awaiting_seeds = None if finished else waiting
 
     async def _look_up(self, host: Host) -> None:
         try:

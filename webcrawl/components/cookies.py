@@ -35,6 +35,7 @@ class CookiesMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
         self._jars: OrderedDict[_Owner, CookieJar | None] = OrderedDict()
+        self._session.state.shard_listeners.append(lambda shards: self._jars.clear())
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:

@@ -67,7 +67,7 @@ class Downloader(downloader.Downloader):
         except Exception as error:
             self._stats.inc_value("downloader/exception_count")
             if trip:
-                trip.visit.outcome, trip.visit.transient = _judge_error(error)
+                trip.visit.outcome, trip.visit.transient = judge_error(error)
             raise
         finally:
             self.active.discard(request)
@@ -76,7 +76,7 @@ class Downloader(downloader.Downloader):
                 self._throttle.close(trip.booking)
                 self._session.trips.downloading -= 1
         if trip and isinstance(result, Response):
-            trip.visit.outcome, trip.visit.transient = _judge_status(result.status)
+            trip.visit.outcome, trip.visit.transient = judge_status(result.status)
         return result
 
     def _add_default_headers(self, headers: Headers) -> None:
@@ -89,7 +89,7 @@ class Downloader(downloader.Downloader):
         session = self._session
         if self._stopped:
             raise DownloadCancelledError("The crawl is stopping")
-        if trip and (exchange := session.replay(trip.visit)):
+        if trip and (exchange := session.archiving.replay(trip.visit)):
             return self._transport.response(request, exchange)
         if internals.has_delay(request):
             await internals.wait_out_delay(self, request)
@@ -128,7 +128,7 @@ class Downloader(downloader.Downloader):
         request.meta["download_latency"] = exchange.latency
         self._count(exchange)
         self._transport.check_whole(request, exchange.truncated)
-        self._session.archive(exchange, visit)
+        await self._session.archiving.add(exchange, visit)
         if response is None or b"content-encoding" in exchange.headers:
             response = self._transport.response(request, exchange)
         self._send(signals.response_downloaded, request=request, response=response)
@@ -144,6 +144,8 @@ class Downloader(downloader.Downloader):
         address = addresses[0] if addresses else ""
         await self._throttle.take_turn(booking, address)
         try:
+            if (team := self._session.team) and not await team.node.confirm_lease(host.id[0]):
+                raise TurnedAway("parked/the lease ran out")
             self._stats.inc_value("downloader/request_count")
             if own:
                 return await self._transport.fetch(request, url, addresses, lenient=lenient), None
@@ -179,14 +181,14 @@ class Downloader(downloader.Downloader):
         await self._transport.close()
 
 
-def _judge_status(status: int) -> tuple[str, bool]:
+def judge_status(status: int) -> tuple[str, bool]:
     """Where a response is counted, and whether it is worth trying again later."""
     if status < 400:
         return (PAGE if status < 300 else "fetched/redirects"), False
     return f"failed/HTTP {status}", bool(strike_for_status(status))
 
 
-def _judge_error(error: Exception) -> tuple[str, bool]:
+def judge_error(error: Exception) -> tuple[str, bool]:
     if isinstance(error, TurnedAway):
         return error.outcome, error.outcome.startswith("parked/")
     if isinstance(error.__cause__, FetchError):

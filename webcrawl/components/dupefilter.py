@@ -17,11 +17,10 @@ from xxhash import xxh3_64_digest
 from webcrawl.frontier import keys
 from webcrawl.frontier.seen import SeenSet
 from webcrawl.frontier.store import Store
-from webcrawl.urls import SHARDS, canonical, host_of, normalize
+from webcrawl.shards import SHARDS
+from webcrawl.urls import canonical, host_of, normalize
 
 logger = logging.getLogger(__name__)
-
-_KEYS_PER_COMMIT = 10_000
 
 
 def frontier_url(request: Request) -> str:
@@ -71,7 +70,7 @@ class BloomDupeFilter(BaseDupeFilter):
         if self._seen.get(key) is not None:
             return True
         self._seen.add(key, b"")
-        if self._store.uncommitted >= _KEYS_PER_COMMIT:
+        if self._store.is_laden:
             self._store.commit()
             self._seen.maintain()
             self._host_ids.clear()

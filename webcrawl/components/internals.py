@@ -17,6 +17,16 @@ def wake(engine: ExecutionEngine) -> None:
         engine._slot.nextcall.schedule()
 
 
+def is_closing(engine: ExecutionEngine) -> bool:
+    """Whether a stop has begun. The engine may still be waiting for requests in progress."""
+    return engine._slot is None or engine._slot.closing is not None
+
+
+def stops_asked(engine: ExecutionEngine) -> int:
+    """0 while it runs, 1 in a graceful stop, and 2 in a fast one."""
+    return is_closing(engine) + (engine._stop_mode == "fast")
+
+
 def on_request_done(engine: ExecutionEngine, callback: Callable[[Request], None]) -> None:
     """Call back once a request's callback, and the pipelines of its items, have all ended."""
     slot = engine._slot

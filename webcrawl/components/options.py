@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from scrapy.settings import BaseSettings
 from webcrawl import defaults
 from webcrawl.errors import UserError
 from webcrawl.policies.politeness import Politeness
+from webcrawl.shards import SHARDS
 
 
 def check_settings(settings: BaseSettings) -> None:
@@ -32,9 +34,27 @@ def check_settings(settings: BaseSettings) -> None:
             valid = False
         if not valid:
             raise UserError(f"{name} must be {wanted}, not {settings[name]!r}")
-    for name in "AUTOTHROTTLE_TARGET_CONCURRENCY", "CONCURRENT_REQUESTS_PER_DOMAIN":
+    for name in "AUTOTHROTTLE_TARGET_CONCURRENCY", "CONCURRENT_REQUESTS_PER_DOMAIN", "SHARD_LEASE":
         if not settings.getfloat(name):
             raise UserError(f"{name} must be more than 0")
+
+
+def worker_count(settings: BaseSettings) -> int:
+    given = str(settings["CRAWL_WORKERS"]).strip().lower()
+    if given == "auto":
+        usable = getattr(os, "sched_getaffinity", None)
+        return min(len(usable(0)) if usable else os.cpu_count() or 1, SHARDS)
+    if not given.isdecimal() or not 1 <= int(given) <= SHARDS:
+        raise UserError(f"CRAWL_WORKERS must be auto or from 1 to {SHARDS}, not {given!r}")
+    return int(given)
+
+
+def redis_url(settings: BaseSettings) -> str | None:
+    """scrapy-redis's settings: a URL, or else a host, a port and a database."""
+    if not (url := settings["REDIS_URL"]) and (host := settings["REDIS_HOST"]):
+        port, database = settings.getint("REDIS_PORT", 6379), settings.getint("REDIS_DB")
+        url = f"redis://{host}:{port}/{database}"
+    return str(url) if url else None
 
 
 def politeness_by_host(settings: BaseSettings) -> Callable[[str], Politeness]:

@@ -13,9 +13,11 @@ from scrapy.crawler import Crawler
 from scrapy.utils.log import get_scrapy_root_handler
 
 from webcrawl import clock
+from webcrawl.cluster.workers import ask_for_restart
 from webcrawl.components.session import Session
 from webcrawl.frontier.ledger import PAGE
-from webcrawl.summary import by_cause, progress_line, summary_lines
+from webcrawl.storage.folder import Status
+from webcrawl.summary import by_cause, parked_urls, progress_line, summary_lines
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -27,15 +29,12 @@ class Report:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
         self._began = clock.now()
-        self._samples = deque([(self._began, self._session.tally[PAGE])], maxlen=20)
+        self._samples = deque([(self._began, self._session.pages_before)], maxlen=20)
         self._display: Live | None = None
         self._ticker: asyncio.Task[None] | None = None
-        folder, queued = self._session.folder.path, self._session.frontier.queued
-        if self._session.resumed:
-            pages = self._session.tally[PAGE]
-            self._say(f"Resuming the crawl in {folder}: {pages:,} pages done, {queued:,} queued")
-        else:
-            self._say(f"Starting a new crawl in {folder}")
+        # Only the first worker speaks, for all.
+        self._silent = bool(self._session.opening.number)
+        self._say(self._opening_line())
         crawler.signals.connect(self._start, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
         crawler.signals.connect(self._set_exit_status, signals.engine_stopped)
@@ -44,8 +43,26 @@ class Report:
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
 
+    def _opening_line(self) -> str:
+        opening, pages = self._session.opening, self._session.pages_before
+        path = opening.folder.path
+        if (shared := opening.shared) and shared.board.finished:
+            return (
+                f"Joining the crawl {shared.name} in Redis, which had finished (set REDIS_CRAWL "
+                f"to start another); this node's data is in {path}"
+            )
+        if shared:
+            verb = "Joining" if shared.board.members else "Starting"
+            return f"{verb} the crawl {shared.name} in Redis; this node's data is in {path}"
+        if opening.resumed:
+            queued = opening.folder.total().queued
+            return f"Resuming the crawl in {path}: {pages:,} pages done, {queued:,} queued"
+        return f"Starting a new crawl in {path}"
+
     def _say(self, text: str, *, always: bool = False) -> None:
         settings = self._crawler.settings
+        if self._silent and not always:
+            return
         if settings["LOG_FILE"]:
             logger.info("%s", text)
         if always or settings.getbool("LOG_ENABLED"):
@@ -54,6 +71,10 @@ class Report:
     def _start(self) -> None:
         settings = self._crawler.settings
         interval = settings.getfloat("LOGSTATS_INTERVAL")
+        if self._silent:
+            on_terminal = sys.stderr.isatty() and settings.getbool("PROGRESS_ENABLED")
+            self._route_log(logging.WARNING if on_terminal else logging.NOTSET)
+            return
         if sys.stderr.isatty() and settings.getbool("PROGRESS_ENABLED"):
             self._open_display()
             interval = 0.25
@@ -85,15 +106,13 @@ class Report:
             handler.setLevel(max(level, handler.level))
 
     async def _tick(self, interval: float) -> None:
-        session = self._session
         while True:
             await asyncio.sleep(interval)
-            now, pages = clock.now(), session.tally[PAGE]
+            total = self._session.total()
+            now, pages = clock.now(), total.tally.get(PAGE, 0)
             then, earlier = self._samples[0 if self._display else -1]
             self._samples.append((now, pages))
-            frontier = session.frontier
-            rate = (pages - earlier) / (now - then)
-            line = progress_line(session.tally, rate, frontier.queued, frontier.live_hosts)
+            line = progress_line(total, (pages - earlier) / (now - then))
             if self._display is None:
                 logger.info("%s", line)
             else:
@@ -109,13 +128,16 @@ class Report:
             self._display.stop()
             self._route_log(logging.NOTSET)
         await session.close(reason)
-        tally, parked = session.checkpoint.status.tally, session.parked()
-        if not (session.failure or reason == "shutdown" or _has_results(tally)):
-            session.failure = f"Nothing was fetched: {_why_nothing(tally, parked)}"
+        total = session.total()
+        if self._silent:
+            if reason == "shutdown" and not session.failure:
+                ask_for_restart()
+        elif not (session.failure or reason == "shutdown" or self._has_results(total)):
+            session.failure = f"Nothing was fetched: {_why_nothing(total)}"
         ending = "Finished" if reason == "finished" else f"Stopped ({reason})"
         lines = [f"{ending} after {clock.now() - self._began:,.1f} s"]
-        lines += summary_lines(tally, parked, session.frontier.queued, session.notes)
-        places = [session.folder.path, *session.feeds.paths]
+        lines += summary_lines(total, session.notes)
+        places = [session.folder.path, *(session.feeds.paths if session.feeds else ())]
         lines.append(f"  {'Data':<9}{', '.join(map(str, places))}")
         if not session.manifest.finished:
             lines.append("Run the same command to carry on.")
@@ -127,11 +149,12 @@ class Report:
         if self._session.failure:
             self._crawler.stats.set_value("finish_reason_error", True)
 
+    def _has_results(self, total: Status) -> bool:
+        board = self._session.team.node.board if self._session.team else None
+        return bool(total.tally.get("items") or total.tally.get(PAGE) or (board and board.pages))
 
-def _has_results(tally: dict[str, int]) -> bool:
-    return bool(tally.get("items") or tally.get(PAGE))
 
-
-def _why_nothing(tally: dict[str, int], parked: dict[str, int]) -> str:
-    causes = {**by_cause(tally, "failed"), **by_cause(tally, "skipped"), **parked}
+def _why_nothing(total: Status) -> str:
+    tally = total.tally
+    causes = {**by_cause(tally, "failed"), **by_cause(tally, "skipped"), **parked_urls(total)}
     return ", ".join(causes) or ", ".join(by_cause(tally, "fetched")) or "there was no usable seed"

@@ -29,6 +29,8 @@ from webcrawl.policies.politeness import (
     strike_for_status,
 )
 from webcrawl.policies.robots import MAX_BYTES, RobotsRules
+from webcrawl.shards import shard_of
+from webcrawl.urls import host_of
 
 logger = logging.getLogger(__name__)
 
@@ -69,6 +71,10 @@ class Robots:
         self._strikes: dict[str, float] = {}
         #: Told of each origin whose rules have just been fetched.
         self.listeners: list[Callable[[Host, str, RobotsRules], None]] = []
+
+    def forget(self, shards: set[int]) -> None:
+        for origin in [o for o in self._verdicts if shard_of(host_of(f"{o}/")) in shards]:
+            del self._verdicts[origin]
 
     def verdict(self, host: Host, origin: str, now: float) -> Verdict | None:
         """None if it has to be fetched."""

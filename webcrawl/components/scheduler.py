@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import secrets
 from collections import Counter
 from functools import partial
 from typing import Any, Self
+from urllib.parse import quote
 
 from scrapy import Request, Spider
 from scrapy.core.scheduler import BaseScheduler
@@ -20,11 +22,13 @@ from webcrawl.components import internals
 from webcrawl.components.clearance import NOT_YET, PRIVATE_ADDRESS
 from webcrawl.components.codec import UnstorableError, decode_request, encode_request
 from webcrawl.components.dupefilter import BloomDupeFilter, fingerprint, frontier_url
-from webcrawl.components.session import Configurable, Session
+from webcrawl.components.opening import Configurable
+from webcrawl.components.session import Session
 from webcrawl.components.trips import Trip
 from webcrawl.frontier.frontier import Lease, key_of
-from webcrawl.frontier.ledger import PAGE, Visit
+from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import Entry
+from webcrawl.shards import PRIVATE_MARK, PRIVATE_SHARD
 from webcrawl.urls import canonical, host_of, normalize
 
 logger = logging.getLogger(__name__)
@@ -48,6 +52,7 @@ class Scheduler(BaseScheduler):
         self._start_repeats: Counter[bytes] = Counter()
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = 0.0
+        session.state.shard_listeners.append(self._forget)
         dupefilter = load_object(crawler.settings["DUPEFILTER_CLASS"])
         #: The user's own filter, which then takes the place of the seen test.
         self._dupefilter: BaseDupeFilter | None = (
@@ -69,6 +74,9 @@ class Scheduler(BaseScheduler):
             self._alarm.cancel()
         return self._dupefilter.close(reason) if self._dupefilter else None
 
+    def _forget(self, shards: set[int]) -> None:
+        self._live = {key: live for key, live in self._live.items() if key[1] not in shards}
+
     def __len__(self) -> int:
         return self._frontier.queued
 
@@ -84,10 +92,13 @@ class Scheduler(BaseScheduler):
                 self._dupefilter.log(request, self._spider)
                 return False
             entry.unfiltered = True
-        if not entry.unfiltered and self._session.admission.has_seen(entry):
+        abroad = self._session.admission.is_abroad(entry)
+        if not (abroad or entry.unfiltered) and self._session.admission.has_seen(entry):
             self._crawler.stats.inc_value("dupefilter/filtered")
             return False
         entry.request = self._encode(request)
+        if abroad:
+            self._ready_for_travel(entry, parent)
         if parent is None or not entry.unfiltered:
             return self._admit(entry, request, parent)
         host = self._frontier.hosts[host_of(entry.url)]
@@ -132,6 +143,19 @@ class Scheduler(BaseScheduler):
         chain = {canonical(normalize(url) or url) for url in request.meta.get("redirect_urls", ())}
         entry.unfiltered |= canonical(entry.url) in chain or entry.url == before.url
 
+    def _ready_for_travel(self, entry: Entry, parent: Visit | None) -> None:
+        if not entry.request:  # it cannot travel, so it waits here under a made-up host
+            name = host_of(entry.url)
+            self._frontier.hosts[name].seeded |= entry.seed
+            entry.url = f"memory://{PRIVATE_MARK}{quote(name, '')}/{quote(entry.url, '')}"
+        elif entry.unfiltered:
+            # A letter can come twice, so the seen test has to know this request from others.
+            origin = secrets.token_bytes(8)
+            if parent is not None:
+                parent.sent_abroad += 1
+                origin = parent.lease.queue_key + parent.sent_abroad.to_bytes(8)
+            entry.fingerprint, entry.unfiltered = xxh3_64_digest(origin), False
+
     def _encode(self, request: Request) -> bytes:
         try:
             return encode_request(request, self._spider)
@@ -149,16 +173,18 @@ class Scheduler(BaseScheduler):
             self._live[queue_key] = request, parent
             if parent is not None:
                 parent.unfinished_children += 1
-        elif len(self._live) < _LIVE_REQUESTS:
+        elif queue_key and len(self._live) < _LIVE_REQUESTS:
             self._live[queue_key] = request, None
         return True
 
     def next_request(self) -> Request | None:
         frontier, session = self._frontier, self._session
         now = clock.now()
+        if frontier.store.is_laden:
+            session.commit_due.set()
         for _ in range(_REFUSALS_PER_TURN):
             busy = self._trips.downloading + len(session.clearance.errands)
-            if busy >= self._concurrency or not self._within_budget():
+            if busy >= self._concurrency or not session.may_start_request(now):
                 return None
             if (host := frontier.next_host(now)) is None:
                 self._set_alarm(frontier.next_time(), now)
@@ -170,15 +196,6 @@ class Scheduler(BaseScheduler):
                 frontier.reconsider(host)
         self._set_alarm(now, now)
         return None
-
-    def _within_budget(self) -> bool:
-        """False while the visits in progress could spend the rest of `max_pages`."""
-        if (limit := self._session.bounds.max_pages) is None:
-            return True
-        left = limit - self._session.tally[PAGE]
-        if left <= 0:
-            self._frontier.close_pages()
-        return left <= 0 or self._ledger.open_pages < left
 
     def _dispatch(self, lease: Lease, now: float) -> Request | None:
         host, entry, session = lease.host, lease.entry, self._session
@@ -212,7 +229,8 @@ class Scheduler(BaseScheduler):
             request = Request(entry.url, priority=entry.priority, meta=meta)
         if self._prepare:
             self._prepare(visit, request)
-        trip = self._trips[request.id] = Trip(visit, request.url, entry.url, refusal=refusal)
+        request_url = "" if host.id[0] == PRIVATE_SHARD else request.url
+        trip = self._trips[request.id] = Trip(visit, request_url, entry.url, refusal=refusal)
         trip.booking = session.throttle.book(host)
         self._trips.downloading += 1
         return request

@@ -1,58 +1,36 @@
-"""One run of a crawl: opens its folder, commits about once a second, and closes it."""
+"""One run of a crawl: sets up its parts, commits about once a second, and closes them."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
-import math
-import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Self
 
-from scrapy import Request, Spider, signals
+from scrapy import signals
 from scrapy.crawler import Crawler
 
-from webcrawl import __version__, clock
+from webcrawl import clock
 from webcrawl.components import internals, options
+from webcrawl.components.archiving import Archiving
 from webcrawl.components.clearance import Clearance
+from webcrawl.components.opening import Configurable, open_crawl
+from webcrawl.components.team import Team
 from webcrawl.components.throttle import BAD_CERTIFICATE, NO_SUCH_HOST, Throttle
 from webcrawl.components.trips import Trips
 from webcrawl.errors import UserError
-from webcrawl.exchange import Exchange
 from webcrawl.feeds import Feeds
-from webcrawl.frontier.admission import Admission
-from webcrawl.frontier.archive import Archive
 from webcrawl.frontier.checkpoint import Checkpoint
-from webcrawl.frontier.frontier import Frontier
-from webcrawl.frontier.ledger import PAGE, Ledger, Visit
+from webcrawl.frontier.ledger import PAGE
 from webcrawl.frontier.postponed import bring_back
+from webcrawl.frontier.state import CrawlState
 from webcrawl.net.addresses import AddressRule
-from webcrawl.policies.scope import Bounds
-from webcrawl.storage.folder import CrawlFolder
-from webcrawl.storage.itemlog import ItemLog
-from webcrawl.storage.warc import WarcWriter, read_exchange
-from webcrawl.urls import SHARDS
+from webcrawl.shards import PRIVATE_SHARD, SHARDS
+from webcrawl.storage.folder import Status
+from webcrawl.summary import parked_urls
 
 logger = logging.getLogger(__name__)
-
-_WRITER = "0"
-
-
-@runtime_checkable
-class Configurable(Protocol):
-    """A spider whose arguments hold across resumes, and set the crawl's bounds."""
-
-    arguments: dict[str, Any]
-
-    def configure(self, saved: dict[str, Any] | None) -> Bounds:
-        """Check the arguments over those `saved` by earlier runs, if any. Raises UserError."""
-
-    def open(self) -> None: ...
-
-    def prepare(self, visit: Visit, request: Request) -> None: ...
 
 
 class Session:
@@ -61,41 +39,42 @@ class Session:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, settings = crawler, crawler.settings
         assert crawler.spider is not None
-        options.check_settings(settings)
         address_rule = AddressRule(settings.getlist("ALLOWED_NETWORKS"))
-        try:
-            self._open_folder(crawler.spider)
-            self.feeds = Feeds(
-                self.folder.path, settings.getdict("LOCAL_FEEDS"), settings, crawler.spider
-            )
-            self.checkpoint = checkpoint = Checkpoint(self.folder, _WRITER)
-        except OSError as error:
-            raise UserError(f"Cannot open the crawl folder: {error}") from error
-        self.tally = checkpoint.tally
-        self.frontier = Frontier(
-            checkpoint.store, options.politeness_by_host(settings), self.bounds.max_pages_per_host
-        )
-        self.admission = Admission(
-            self.frontier, self.tally, self.bounds, settings.getint("URLLENGTH_LIMIT")
-        )
-        self.ledger = Ledger(self.frontier, self.tally, ItemLog(checkpoint.outputs))
-        self.trips = Trips(crawler, self.ledger, checkpoint, self.fail)
-        self.throttle = Throttle(self.frontier, options.requests_per_address(settings))
-        self.clearance = Clearance(crawler, self.frontier, address_rule)
-        self._archive = self._open_archive() if settings.getbool("WARC_ENABLED") else None
-        #: Called before each commit, to put in the store what they keep in memory.
-        self.savers: list[Callable[[], None]] = [self.ledger.save, self.frontier.save]
-        #: Each gives more rows for the closing summary: a label and a text.
-        self.reporters: list[Callable[[], Iterable[tuple[str, str]]]] = []
         #: Why the run failed, if it did.
         self.failure: str | None = None
-        self._broken = False
-        self._closing = asyncio.Event()
-        self._tasks: list[asyncio.Task[None]] = []
-        self.frontier.open(range(SHARDS), clock.now())
-        self.ledger.open(range(SHARDS))
-        bring_back(self.frontier, self.tally, range(SHARDS), math.inf)
-        self.pages_before = self.tally[PAGE]
+        #: Each gives more rows for the closing summary: a label and a text.
+        self.reporters: list[Callable[[], Iterable[tuple[str, str]]]] = []
+        self.commit_due = asyncio.Event()
+        self._broken = self._closing = False
+        self._tasks: set[asyncio.Task[None]] = set()
+        try:
+            self.opening = opening = open_crawl(crawler.spider, settings)
+            self.folder, self.manifest = opening.folder, opening.manifest
+            # The first worker writes the feeds, from the item logs of all.
+            feeds = {} if opening.number else settings.getdict("LOCAL_FEEDS")
+            self.feeds = Feeds(self.folder.path, feeds, settings, crawler.spider) if feeds else None
+            self.checkpoint = Checkpoint(self.folder, self.manifest.writer(opening.number))
+            self.archiving = Archiving(self.folder, self.checkpoint, settings, self.fail)
+        except OSError as error:
+            raise UserError(f"Cannot open the crawl folder: {error}") from error
+        self.state = state = CrawlState(
+            self.checkpoint,
+            opening.bounds,
+            options.politeness_by_host(settings),
+            settings.getint("URLLENGTH_LIMIT"),
+        )
+        self.bounds, self.tally, self.savers = state.bounds, state.tally, state.savers
+        self.frontier, self.admission, self.ledger = state.frontier, state.admission, state.ledger
+        self.partials = self.archiving.partials
+        self.trips = Trips(crawler, self.ledger, self.checkpoint, self.fail)
+        self.throttle = Throttle(self.frontier, options.requests_per_address(settings))
+        self.clearance = Clearance(crawler, self.frontier, address_rule)
+        state.shard_listeners.append(self.clearance.robots.forget)
+        self._others = self._read_others()
+        alone = not (opening.shared or self.manifest.workers > 1 or self._others.at)
+        self.team = None if alone else Team(crawler, self, opening)
+        state.open_shards([*range(SHARDS if alone else 0), PRIVATE_SHARD], clock.now())
+        self.pages_before = self.total().tally.get(PAGE, 0)
         crawler.signals.connect(self._start, signals.spider_opened)
 
     @classmethod
@@ -111,145 +90,128 @@ class Session:
         session: Session = crawler.webcrawl_session  # type: ignore[attr-defined]
         return session
 
-    def _open_folder(self, spider: Spider) -> None:
-        settings = self._crawler.settings
-        own = spider if isinstance(spider, Configurable) else None
-        arguments = own.arguments if own else options.attributes_as_arguments(spider)
-        if path := settings["CRAWL_DIR"] or settings["JOBDIR"]:
-            self.folder = CrawlFolder(Path(path).expanduser())
-        else:
-            root = Path(settings["CRAWLS_ROOT"]).expanduser()
-            self.folder = CrawlFolder.for_command(root, spider.name, arguments)
-        earlier = self.folder.manifest()
-        self.bounds = own.configure(earlier.arguments if earlier else None) if own else Bounds()
-        if own and (limit := settings.getint("DEPTH_LIMIT")):
-            given = self.bounds.max_depth
-            self.bounds = replace(
-                self.bounds, max_depth=limit if given is None else min(given, limit)
-            )
-        self.resumed = earlier is not None
-        self.manifest = self.folder.claim(spider.name)
-        self._check_free_space()
-        self.manifest.arguments = own.arguments if own else {}
-        self.manifest.finished = False
-        self.folder.save(self.manifest)
+    def _read_others(self) -> Status:
+        statuses = self.folder.statuses()
+        return Status.sum(s for name, s in statuses.items() if name != self.checkpoint.writer)
 
-    def _open_archive(self) -> Archive:
-        settings = self._crawler.settings
-        info = {
-            "software": f"webcrawl/{__version__}",
-            "http-header-user-agent": settings["USER_AGENT"] or "",
-            "robots": "obey" if settings.getbool("ROBOTSTXT_OBEY") else "ignore",
-        }
-        writer = WarcWriter(self.checkpoint.outputs, settings.getint("WARC_MAX_SIZE"), info)
-        return Archive(writer, self.checkpoint.store)
+    def total(self) -> Status:
+        """The counts of all the folder's workers: live, until the run has closed."""
+        own = self.checkpoint.status
+        if not self._closing:
+            frontier = self.frontier
+            own = Status(0, own.lengths, self.tally, frontier.queued, frontier.live_hosts)
+        return Status.sum([self._others, own])
 
-    def archive(self, exchange: Exchange, visit: Visit | None) -> None:
-        try:
-            archived = self._archive.add(exchange, document=bool(visit)) if self._archive else None
-        except OSError as error:
-            self.fail(error)
-            raise
-        if visit is not None:
-            visit.exchange, visit.archived = exchange, archived
+    def may_start_request(self, now: float) -> bool:
+        """False without a lease, and while the visits in progress could spend `max_pages`."""
+        node = self.team.node if self.team else None
+        if node and not node.may_fetch(now):
+            return False
+        if (limit := self.bounds.max_pages) is None or not self.frontier.pages_open:
+            return True
+        if self.state.pages >= limit:
+            self.frontier.close_pages()
+            return True
+        return self.state.pages_left(node.granted if node else limit) > 0
 
-    def replay(self, visit: Visit) -> Exchange | None:
-        """The response that an earlier run archived for this visit, before it was cut short."""
-        if visit.archived and (self.folder.path / visit.archived.position.file).exists():
-            visit.exchange = read_exchange(self.folder.path, visit.archived.position)
-        return visit.exchange
+    def set_seeding(self, seeding: bool) -> None:
+        """While seeds are coming, a link is not turned away for want of one that is a bit late."""
+        if self.admission.loading_seeds and not seeding:
+            self.admission.loading_seeds = False
+            self.admission.decide_undecided(self.frontier.shards)
+        self.admission.loading_seeds = seeding
+        self.clearance.seeds_changed(finished=not seeding)
+
+    def watch(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run a task that the crawl cannot do without."""
+
+        def check(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and isinstance(error := task.exception(), Exception):
+                self.fail(error)
+
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(check)
+        return task
 
     def _start(self) -> None:
-        self._tasks.append(asyncio.create_task(self._keep_committing()))
+        self._committer = self.watch(self._keep_committing())
+        if self.team:
+            self.team.start()
 
     async def _keep_committing(self) -> None:
-        interval = self._crawler.settings.getfloat("CHECKPOINT_INTERVAL")
+        settings = self._crawler.settings
         next_review = clock.now() + 60
         while not self._broken:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._closing.wait(), interval)
-            if self._closing.is_set():
+                async with asyncio.timeout(settings.getfloat("CHECKPOINT_INTERVAL")):
+                    await self.commit_due.wait()
+            self.commit_due.clear()
+            if self._closing:
                 return
             if clock.now() > next_review:
                 next_review = clock.now() + 60
-                bring_back(self.frontier, self.tally, range(SHARDS), clock.now())
+                bring_back(self.frontier, self.tally, self.frontier.shards, clock.now())
             await self._commit()
-            self.frontier.seen.maintain()
-            self.clearance.seeds_changed(finished=False)
+            self._others = self._read_others() if self.team else self._others
+            if self.feeds:
+                await asyncio.to_thread(self.feeds.follow, self.total().lengths)
+            self.clearance.seeds_changed(finished=not self.state.seeding)
             self.throttle.release_crowded()
             internals.wake(self._crawler.engine)
             try:
-                self._check_free_space()
+                self.folder.check_free_space(settings.getint("MIN_FREE_DISK"))
             except UserError as error:
-                self._stop(str(error), "disk_full", "graceful")
+                self.stop("disk_full", str(error))
 
     async def _commit(self) -> None:
-        if self._broken:
-            return
-        try:
-            for save in self.savers:
-                save()
-            await self.checkpoint.commit(
-                clock.now(), self.frontier.queued, self.frontier.live_hosts
-            )
-            await asyncio.to_thread(self.feeds.follow, self.checkpoint.status.lengths)
-        except (OSError, UserError) as error:
-            self.fail(error)
-
-    def _check_free_space(self) -> None:
-        total, _, free = shutil.disk_usage(self.folder.path)
-        reserve = min(self._crawler.settings.getint("MIN_FREE_DISK"), total // 10)
-        if free < reserve:
-            raise UserError(
-                f"Only {free / 1e6:,.0f} MB are free on the disk of {self.folder.path}, and "
-                f"{reserve / 1e6:,.0f} MB are to stay free (MIN_FREE_DISK)"
-            )
+        if not self._broken:
+            await (self.team.node.commit() if self.team else self.state.commit())
 
     def fail(self, error: Exception) -> None:
-        """A write has failed. Nothing more is committed, so nothing unwritten is acknowledged."""
+        """Stop at once and commit nothing more, so that nothing unwritten is acknowledged."""
         self._broken = True
-        self._stop(f"A write failed: {error}", "write_failed", "fast")
+        if not isinstance(error, OSError | UserError):
+            logger.error("Internal error", exc_info=error)
+        message = f"A write failed: {error}" if isinstance(error, OSError) else str(error)
+        self.stop("write_failed", message or type(error).__name__, "fast")
 
-    def _stop(self, message: str, reason: str, mode: Any) -> None:
-        if self.failure is None:
-            self.failure = message
-            closing = self._crawler.engine.close_spider_async(reason=reason, mode=mode, error=True)
-            self._tasks.append(asyncio.create_task(closing))
-
-    def parked(self) -> dict[str, int]:
-        """How many URLs wait for the next run, by cause."""
-        counts = {
-            name.partition("/")[2]: count
-            for name, count in self.tally.items()
-            if name.startswith("parked/") and count > 0
-        }
-        for host in self.frontier.hosts.loaded.values():
-            if (cause := host.clock.parked) and host.queued:
-                counts[cause] = counts.get(cause, 0) + host.queued
-        return counts
+    def stop(self, reason: str, failure: str | None = None, mode: Any = "graceful") -> None:
+        self.failure = self.failure or failure
+        engine = self._crawler.engine
+        if engine.running or mode == "fast":
+            self.watch(engine.close_spider_async(reason=reason, mode=mode, error=bool(failure)))
 
     async def close(self, reason: str) -> None:
-        self._closing.set()
-        if self._tasks:
-            await self._tasks[0]
+        self._closing = True
+        self.commit_due.set()
+        if self.team:
+            await self.team.stop()
+        await asyncio.wait([self._committer])
         await self.clearance.close()
-        await self._commit()
+        await asyncio.wait([self.watch(self._commit())])
         self.notes = [row for report in self.reporters for row in report()]
+        if self.team:
+            await self.team.close(cleanly=not self._broken)
+            self._others = self._read_others()
         try:
-            self.feeds.close(self.checkpoint.status.lengths)
-            if reason == "finished" and not self.failure and self._nothing_is_left():
-                self.manifest.finished = True
-                self.folder.save(self.manifest)
+            self._close_outputs(finished=reason == "finished" and not self.failure)
         except (OSError, UserError) as error:
             self.failure = self.failure or f"A write failed: {error}"
-        self.frontier.seen.close()
-        self.checkpoint.close()
+        self.state.close()
         self.folder.release()
+
+    def _close_outputs(self, *, finished: bool) -> None:
+        if self.feeds:
+            self.feeds.close(self.total().lengths)
+        self.manifest.finished = finished and self._nothing_is_left()
+        if self.manifest.finished and not self.opening.number:
+            self.folder.save(self.manifest)
+        self.partials.close(keep=not self.manifest.finished)
 
     def _nothing_is_left(self) -> bool:
         """Parked hosts keep a crawl unfinished, until a resume gets nothing more from them."""
-        pages = self.tally[PAGE]
-        if self.bounds.max_pages is not None and pages >= self.bounds.max_pages:
-            return True
-        hopeless = not self.parked().keys() - {NO_SUCH_HOST, BAD_CERTIFICATE}
-        return hopeless or (self.resumed and pages == self.pages_before)
+        total = self.total()
+        hopeless = not parked_urls(total).keys() - {NO_SUCH_HOST, BAD_CERTIFICATE}
+        fruitless = self.opening.resumed and total.tally.get(PAGE, 0) == self.pages_before
+        return hopeless or fruitless or not self.frontier.pages_open

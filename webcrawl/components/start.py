@@ -1,4 +1,4 @@
-"""Tells the crawl while seeds are still coming."""
+"""Runs the spider's `start` in the first worker only, and says when it has given its last seed."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from webcrawl.components.session import Session
 
 
 class SeedingMiddleware:
-    """A link must not be turned away for want of a seed that is only a little late."""
-
     def __init__(self, session: Session) -> None:
         self._session = session
 
@@ -21,16 +19,17 @@ class SeedingMiddleware:
         return cls(Session.of(crawler))
 
     async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        session = self._session
-        session.admission.loading_seeds = True
         try:
-            async for request_or_item in start:
-                yield request_or_item
+            if not self._session.opening.number:
+                async for request_or_item in start:
+                    yield request_or_item
         except Exception:
             self._finish()
             raise
         self._finish()
 
     def _finish(self) -> None:
-        self._session.admission.finish_seeds()
-        self._session.clearance.seeds_changed(finished=True)
+        if team := self._session.team:
+            team.seeding = False
+        else:
+            self._session.set_seeding(False)

@@ -66,7 +66,7 @@ class Trips(dict[int, Trip]):
         return trip.visit if trip else None
 
     def finish(self, request: Request) -> None:
-        if (trip := self.pop(request.id, None)) is None:
+        if (trip := self.pop(request.id, None)) is None or trip.visit.abandoned:
             return
         visit = trip.visit
         if visit.outcome.startswith("failed/"):

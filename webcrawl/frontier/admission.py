@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import islice
 from re import Pattern
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import unquote
 
 from webcrawl.frontier import keys
@@ -14,6 +14,7 @@ from webcrawl.frontier.frontier import Frontier, key_of
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import (
     PAGES,
+    SITEMAP,
     Entry,
     State,
     UrlRecord,
@@ -22,7 +23,7 @@ from webcrawl.frontier.records import (
     encode,
 )
 from webcrawl.policies.scope import Bounds, prefix_of, within_prefixes
-from webcrawl.urls import SHARDS, host_of, registered_domain
+from webcrawl.urls import host_of, registered_domain
 
 #: Gives the reason to keep an entry out, or None.
 Rule = Callable[[Host, Entry], str | None]
@@ -32,9 +33,18 @@ _RECENT_URLS = 100_000
 _UNKNOWN_DEPTH = 2**62
 
 
+class Post(Protocol):
+    def is_abroad(self, host: str, via: bytes) -> bool: ...
+    def forward(self, host: str, entry: Entry) -> None: ...
+
+
 def _matches(pattern: Pattern[str], url: str) -> bool:
     """People write Persian paths in Persian, not in percent-escapes."""
     return bool(pattern.search(url) or ("%" in url and pattern.search(unquote(url))))
+
+
+def _is_page(entry: Entry) -> bool:
+    return entry.lane == PAGES and not (entry.hints and SITEMAP in entry.hints)
 
 
 class Admission:
@@ -50,7 +60,9 @@ class Admission:
         if bounds.scope != "web":
             self.rules.append(self._check_scope)
         #: While true, a link that is out of scope may yet be brought in by a seed.
-        self.loading_seeds = False
+        self.loading_seeds = True
+        #: Takes the entries for other workers' hosts, if there are others.
+        self.post: Post | None = None
         #: The URL keys of this run's requests that cannot be stored.
         self.in_memory: set[bytes] = set()
         #: The least depth at which each was seen. Most links end here, unhashed.
@@ -76,15 +88,30 @@ class Admission:
             self._recent = dict(islice(recent.items(), len(recent) - _RECENT_URLS // 2, None))
 
     def admit(self, entry: Entry) -> bytes | None:
-        """Queue `entry` and return its key in the queue, unless it is seen or refused."""
+        """Return the entry's key in the queue: empty if forwarded, None if seen or refused."""
+        name = host_of(entry.url)
+        if self.post and self.post.is_abroad(name, entry.via):
+            self.post.forward(name, entry)
+            return b""
+        return self.admit_here(entry, name)
+
+    def is_abroad(self, entry: Entry) -> bool:
+        return bool(self.post and self.post.is_abroad(host_of(entry.url), entry.via))
+
+    def forget_recent(self) -> None:
+        self._recent = {}
+
+    def admit_here(self, entry: Entry, host_name: str | None = None) -> bytes | None:
         frontier = self._frontier
-        host = frontier.hosts[host_of(entry.url)]
+        host = frontier.hosts[host_name or host_of(entry.url)]
         key = key_of(host, entry)
         if entry.seed:
             self.mark_seed(host, entry.url)
         saved = frontier.seen.get(key)
         record = decode_url(saved) if saved else None
         if record and not entry.unfiltered and not self._is_open(key, record, entry):
+            if entry.hints and _is_page(entry):
+                record = self._add_hints(host, key, record, entry.hints)
             self._shorten_path(host, key, record, entry)
             return None
         for rule in self.rules:
@@ -115,6 +142,23 @@ class Admission:
         if record.state is State.IN_MEMORY:
             return key not in self.in_memory
         return record.state is State.REFUSED or (entry.seed and record.state is State.SKIPPED)
+
+    def _add_hints(
+        self, host: Host, key: bytes, record: UrlRecord, hints: dict[str, Any]
+    ) -> UrlRecord:
+        """Keep what is said of a URL that is already known, and return its record."""
+        store = self._frontier.store
+        if not record.place:
+            record.hints = {**(record.hints or {}), **hints}
+            store.put(key, encode(record))
+            return record
+        entry = self._frontier.waiting_entry(host, record)
+        if entry is None or entry.request is not None:
+            return record
+        if (merged := {**(entry.hints or {}), **hints}) != entry.hints:
+            entry.hints = merged
+            self._frontier.promote(host, key, record, entry)
+        return decode_url(store.get(key) or b"")
 
     def _shorten_path(self, host: Host, key: bytes, record: UrlRecord, found: Entry) -> None:
         """A queued URL that turns up nearer to a seed moves up, so `max_depth` cuts it right."""
@@ -150,16 +194,15 @@ class Admission:
             wanted = self._bounds.scope == "prefix" or len(host.prefixes) < 16
             host.prefixes += (prefix_of(url),) if wanted else ()
 
-    def finish_seeds(self) -> None:
+    def decide_undecided(self, shards: Iterable[int]) -> None:
         """Decide on the links that were found while seeds were still coming."""
-        self.loading_seeds = False
         store = self._frontier.store
-        for shard in range(SHARDS):
+        for shard in shards:
             prefix, start = keys.shard_prefix(keys.UNDECIDED, shard), b""
             while batch := store.first(prefix, 10_000, start):
                 for start, value in batch:
                     store.put(start, None)
-                    self.admit(decode_entry(value))
+                    self.admit_here(decode_entry(value))
 
     @staticmethod
     def _domain_key(host: Host) -> bytes:
@@ -179,7 +222,7 @@ class Admission:
             return None
         if deny and _matches(deny, entry.url):
             return "matches deny"
-        if allow and entry.lane == PAGES and not _matches(allow, entry.url):
+        if allow and _is_page(entry) and not _matches(allow, entry.url):
             return "does not match allow"
         return None
 
@@ -187,7 +230,7 @@ class Admission:
         if entry.lane != PAGES:  # what a page embeds is part of it, wherever it is served from
             return None
         scope = self._bounds.scope
-        if scope == "prefix":
+        if scope == "prefix" and _is_page(entry):
             inside = within_prefixes(entry.url, host.prefixes)
         else:
             inside = bool(host.prefixes)

@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from msgspec import Struct, msgpack
 
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import encode
-from webcrawl.frontier.store import Store
+from webcrawl.frontier.store import Changes, Store
 from webcrawl.storage.folder import CrawlFolder, Status
 from webcrawl.storage.outputs import Outputs
 
@@ -43,15 +44,21 @@ class Checkpoint:
         #: As of the last commit.
         self.status = Status(lengths=saved.lengths, tally=saved.tally)
 
-    async def commit(self, now: float, queued: int, hosts: int) -> None:
-        """Commit everything up to this call. After an OSError, only `close` may follow."""
-        status = Status(now, self.outputs.flush(), dict(+self.tally), queued, hosts)
+    async def commit(
+        self, status: Status, before_writing: Callable[[], Awaitable[None]] | None = None
+    ) -> Changes:
+        """Commit everything up to this call. After an error, only `close` may follow."""
+        status.lengths = self.outputs.flush()
+        status.tally = {name: count for name, count in self.tally.items() if count}
         self.store.put(keys.CHECKPOINT, encode(_Saved(status.lengths, status.tally, self.notes)))
-        self.store.seal()
+        changes = self.store.seal()
         await asyncio.to_thread(self.outputs.sync)
+        if before_writing:
+            await before_writing()
         self.store.write_sealed()
         await asyncio.to_thread(self._publish, status)
         self.status = status
+        return changes
 
     def _publish(self, status: Status) -> None:
         self.store.sync()

@@ -2,12 +2,14 @@
 
 - A host with work is in `_snoozed`, by the time of its next turn, until that time comes. It is
   then in `_ready`, by its best priority. A host that is busy or held is in neither.
+- The heaps hold only ids, so a host that merely waits needs no object in memory.
 - A leased entry stays in the store until it is acknowledged, so a crash only returns it.
 - Nothing here reads a clock or waits.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from heapq import heapify, heappop, heappush
 from itertools import count, islice
@@ -23,6 +25,7 @@ from webcrawl.policies.politeness import Politeness
 
 _WARM_QUEUES = 2048
 _PLACE_STARTS = 10  # after the table and the host's id
+_NO_PLACE = 0
 
 
 class Lease(NamedTuple):
@@ -49,23 +52,60 @@ class Frontier:
         self.store = store
         self.seen = SeenSet(store)
         self.hosts = Hosts(store, politeness_for)
-        #: Entries not yet acknowledged, and hosts with work that the crawl must wait for.
-        self.queued = self.live_hosts = 0
+        #: The shards whose hosts are served.
+        self.shards: set[int] = set()
+        self._queued = [0] * 256
         self._pages_per_host = max_pages_per_host
-        self._pages_open = True
-        self._snoozed: list[tuple[float, int, Host]] = []
-        self._ready: list[tuple[float, int, Host]] = []
-        self._tickets = count(1)
+        self.pages_open = True
+        #: None while media is served, and else the hosts whose media has been passed over.
+        self._media_held: set[bytes] | None = None
+        #: For each host with work, the number on its one valid place in the heaps.
+        self._tickets: dict[bytes, int] = {}
+        self._next_ticket = count(1).__next__
+        self._snoozed: list[tuple[float, int, bytes, int]] = []
+        self._ready: list[tuple[int, int, bytes]] = []
+        self._parked: dict[bytes, tuple[str, int]] = {}
         self._leased: set[bytes] = set()
         self._warm: dict[HostQueue, None] = {}
 
+    @property
+    def queued(self) -> int:
+        """Entries not yet acknowledged."""
+        return sum(self._queued)
+
+    @property
+    def live_hosts(self) -> int:
+        """Hosts with work that the crawl must wait for."""
+        return len(self._tickets) - len(self._parked)
+
+    def parked(self) -> Counter[str]:
+        """The URLs of the parked hosts, by cause."""
+        counts: Counter[str] = Counter()
+        for cause, queued in self._parked.values():
+            counts[cause] += queued
+        return counts
+
     def open(self, shards: Iterable[int], now: float) -> None:
+        self.hosts.forget(shards := set(shards))
+        self.shards |= shards
+        self.seen.open(shards)
         for shard in shards:
-            self.seen.open([shard])
-            for host in self.hosts.with_work(shard):
-                host.politeness.resumed(host.clock, now)
-                self.queued += host.queued
-                self.reconsider(host)
+            for host in self.hosts.open(shard, now):
+                self._queued[shard] += host.queued
+                self._place(host)
+
+    def pause(self, shards: set[int]) -> None:
+        """Hand out nothing more from these shards. `drop` follows when their visits are over."""
+        self.shards -= shards
+        self._tickets = {id: t for id, t in self._tickets.items() if id[0] not in shards}
+        self._parked = {id: p for id, p in self._parked.items() if id[0] not in shards}
+
+    def drop(self, shards: set[int]) -> None:
+        self.hosts.forget(shards)
+        self.seen.drop(shards)
+        self._leased = {key for key in self._leased if key[1] not in shards}
+        for shard in shards:
+            self._queued[shard] = 0
 
     def push(self, host: Host, entry: Entry, key: bytes, *, known: bool) -> bytes:
         """Queue `entry`, mark its URL `key` as seen, and return its key in the queue."""
@@ -80,10 +120,10 @@ class Frontier:
             self.store.put(key, record)
         else:
             self.seen.add(key, record)
-        self.queued += 1
+        self._queued[key[1]] += 1
         self.hosts.changed.add(host)
-        if improves:
-            self.reconsider(host)
+        if improves or host.clock.parked:
+            self._place(host)
         return queue_key
 
     def waiting_entry(self, host: Host, record: UrlRecord) -> Entry | None:
@@ -96,40 +136,50 @@ class Frontier:
     def promote(self, host: Host, key: bytes, record: UrlRecord, entry: Entry) -> None:
         """Replace a `waiting_entry` with one whose priority is no worse."""
         host.queues[entry.lane].remove(self.store, keys.QUEUES + host.id + record.place)
-        self.queued -= 1
+        self._queued[key[1]] -= 1
         self.push(host, entry, key, known=True)
 
     def reconsider(self, host: Host) -> None:
         """Put `host` where it now belongs. Call after any change to its clock or its load."""
-        host.ticket = 0
-        has_work = self._next_queue(host) is not None
-        live = has_work and not host.clock.parked
-        self.live_hosts += live - host.live
-        host.live = live
-        free = not host.booked and host.active < host.politeness.concurrency
-        if has_work and free and not host.held:
-            host.ticket = next(self._tickets)
-            heappush(self._snoozed, (host.clock.next_at, host.ticket, host))
+        if self.hosts.loaded.get(host.id) is host:
+            self._place(host)
+
+    def _place(self, host: Host) -> None:
+        host_id, clock = host.id, host.clock
+        self._parked.pop(host_id, None)
+        if host_id[0] not in self.shards or self._next_queue(host) is None:
+            self._tickets.pop(host_id, None)
+            return
+        if clock.parked:
+            self._parked[host_id] = clock.parked, sum(queue.size for queue in host.queues)
+        if host.booked or host.held or host.active >= host.politeness.concurrency:
+            self._tickets[host_id] = _NO_PLACE
+            return
+        ticket = self._tickets[host_id] = self._next_ticket()
+        best = max([queue.priority for queue in host.queues if queue.size])
+        heappush(self._snoozed, (clock.next_at, ticket, host_id, -best))
 
     def next_host(self, now: float) -> Host | None:
         """The ready host with the best priority. Lease from it, or `reconsider` it later."""
-        snoozed, ready = self._snoozed, self._ready
+        snoozed, ready, tickets = self._snoozed, self._ready, self._tickets
         while snoozed and snoozed[0][0] <= now:
-            _, ticket, host = heappop(snoozed)
-            if ticket == host.ticket:
-                best = max(queue.priority for queue in host.queues if queue.size)
-                heappush(ready, (-best, ticket, host))
+            _, ticket, host_id, rank = heappop(snoozed)
+            if ticket == tickets.get(host_id):
+                heappush(ready, (rank, ticket, host_id))
         while ready:
-            _, ticket, host = heappop(ready)
-            if ticket == host.ticket:
-                host.ticket = 0
-                return host
+            _, ticket, host_id = heappop(ready)
+            if ticket == tickets.get(host_id):
+                tickets[host_id] = _NO_PLACE
+                host = self.hosts.by_id(host_id)
+                if self._media_held is None or self._next_queue(host):
+                    return host
+                self._place(host)
         return None
 
     def next_time(self) -> float | None:
         """When the first snoozed host wakes."""
         snoozed = self._snoozed
-        while snoozed and snoozed[0][1] != snoozed[0][2].ticket:
+        while snoozed and snoozed[0][1] != self._tickets.get(snoozed[0][2]):
             heappop(snoozed)
         return snoozed[0][0] if snoozed else None
 
@@ -153,7 +203,7 @@ class Frontier:
         self.store.put(lease.queue_key, None)
         self._leased.remove(lease.queue_key)
         lease.host.queues[lease.entry.lane].leased -= 1
-        self.queued -= 1
+        self._queued[lease.queue_key[1]] -= 1
         self.hosts.changed.add(lease.host)
 
     def budget_changed(self, host: Host) -> None:
@@ -162,18 +212,31 @@ class Frontier:
 
     def close_pages(self) -> None:
         """Serve only media from now on: the page budget is spent."""
-        if self._pages_open:
-            self._pages_open = False
-            for host in self.hosts.loaded.values():
-                self.reconsider(host)
+        if self.pages_open:
+            self.pages_open = False
+            for host_id in list(self._tickets):
+                self._place(self.hosts.glance(host_id))
+
+    def hold_media(self) -> None:
+        """Serve only pages until `release_media`. The caller keeps the crawl from ending."""
+        if self._media_held is None:
+            self._media_held = set()
+
+    def release_media(self) -> None:
+        held, self._media_held = self._media_held, None
+        for host_id in held or ():
+            if host_id[0] in self.shards:
+                self._place(self.hosts.glance(host_id))
 
     def _next_queue(self, host: Host) -> HostQueue | None:
         queues, limit = host.queues, self._pages_per_host
-        pages_open = self._pages_open and (limit is None or host.pages + host.open_pages < limit)
+        pages_open = self.pages_open and (limit is None or host.pages + host.open_pages < limit)
         for step in range(1, len(queues) + 1):
             lane = (host.last_lane + step) % len(queues)
             if queues[lane].size and (pages_open or lane != PAGES):
-                return queues[lane]
+                if lane == PAGES or self._media_held is None:
+                    return queues[lane]
+                self._media_held.add(host.id)
         return None
 
     def save(self) -> None:
@@ -182,7 +245,9 @@ class Frontier:
         for queue in list(islice(self._warm, max(len(self._warm) - _WARM_QUEUES, 0))):
             queue.cool()
             del self._warm[queue]
-        for heap in self._snoozed, self._ready:
-            if len(heap) > 2 * len(self.hosts.loaded) + 1000:
-                heap[:] = [place for place in heap if place[1] == place[2].ticket]
-                heapify(heap)
+        tickets = self._tickets
+        if len(self._snoozed) + len(self._ready) > 1.5 * len(tickets) + 1000:
+            self._snoozed = [p for p in self._snoozed if p[1] == tickets.get(p[2])]
+            self._ready = [p for p in self._ready if p[1] == tickets.get(p[2])]
+            heapify(self._snoozed)
+            heapify(self._ready)

@@ -1,4 +1,4 @@
-"""What is known about each host: in memory while it has work, and in the store always."""
+"""What is known about each host: in the store always, and in memory while it is in use."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Store
 from webcrawl.policies.politeness import HostClock, Politeness
 
-_IDLE_HOSTS_KEPT = 20_000
+HOSTS_IN_MEMORY = 50_000
 
 
 class HostRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     name: str
+    saved_at: float
     clock: HostClock
     serial: int
     #: The size and the best priority of each lane.
@@ -47,7 +48,7 @@ class Host(Struct, gc=False, eq=False):
     #: The origin whose robots.txt set the Crawl-delay, and so the one that can lift it.
     delay_origin: str = ""
 
-    # The rest lasts for one run.
+    # The rest lasts only while it is in memory.
     #: None until looked up, and empty if the lookup failed.
     address: str | None = None
     #: Requests waiting for their turn, requests on the wire, and pages not yet counted.
@@ -56,15 +57,12 @@ class Host(Struct, gc=False, eq=False):
     open_pages: int = 0
     #: Out of the running until something it needs, such as its robots.txt, is there.
     held: bool = False
-    #: Has work that the crawl must wait for.
-    live: bool = False
-    #: Matches its one valid place in the frontier's heaps; 0 if it has none.
-    ticket: int = 0
     last_lane: int = 0
 
     def queue(self, lane: int) -> HostQueue:
         while len(self.queues) <= lane:
-            self.queues += (HostQueue(keys.QUEUES + self.id + bytes((len(self.queues),))),)
+            prefix = keys.QUEUES + self.id + bytes((len(self.queues),))
+            self.queues += (HostQueue(prefix, prefix),)
         return self.queues[lane]
 
     @property
@@ -72,66 +70,95 @@ class Host(Struct, gc=False, eq=False):
         return sum(queue.size + queue.leased for queue in self.queues)
 
     @property
-    def idle(self) -> bool:
-        return not (self.queued or self.booked or self.active or self.held)
+    def in_use(self) -> bool:
+        return bool(self.booked or self.active or self.held or any(q.leased for q in self.queues))
 
 
 class Hosts:
+    """A `Host` is good until the next commit, or for as long as it is `in_use`."""
+
     def __init__(self, store: Store, politeness_for: Callable[[str], Politeness]) -> None:
         self._store = store
         self._politeness_for = politeness_for
-        self.loaded: dict[str, Host] = {}
+        self._by_name: dict[str, Host] = {}
+        #: By id, the least recently changed first.
+        self.loaded: dict[bytes, Host] = {}
         #: Hosts whose record has to be written at the next commit.
         self.changed: set[Host] = set()
-        self._idle: dict[str, None] = {}
+        #: The shards that this worker owns, and since when.
+        self.opened_at: dict[int, float] = {}
 
     def __getitem__(self, name: str) -> Host:
-        if (host := self.loaded.get(name)) is not None:
+        if (host := self._by_name.get(name)) is not None:
             return host
         host_id = keys.host_id(name)
-        self._idle[name] = None
         if saved := self._store.get(keys.HOSTS + host_id):
-            return self._restore(host_id, decode_host(saved))
-        host = self.loaded[name] = Host(name, host_id, self._politeness_for(name), HostClock())
+            return self._keep(self._restore(host_id, saved))
+        return self._keep(Host(name, host_id, self._politeness_for(name), HostClock()))
+
+    def by_id(self, host_id: bytes) -> Host:
+        return self.loaded.get(host_id) or self._keep(self.glance(host_id))
+
+    def glance(self, host_id: bytes) -> Host:
+        """A known host, without keeping it in memory."""
+        if (host := self.loaded.get(host_id)) is not None:
+            return host
+        saved = self._store.get(keys.HOSTS + host_id)
+        assert saved is not None
+        return self._restore(host_id, saved)
+
+    def open(self, shard: int, now: float) -> Iterator[Host]:
+        """Take over a shard, and glance at each of its hosts."""
+        self.opened_at[shard] = now
+        for key, value in self._store.scan(keys.shard_prefix(keys.HOSTS, shard)):
+            yield self._restore(key[1:], value)
+
+    def forget(self, shards: set[int]) -> None:
+        for host in [host for host in self.loaded.values() if host.id[0] in shards]:
+            self._unload(host)
+        for shard in shards:
+            self.opened_at.pop(shard, None)
+
+    def _keep(self, host: Host) -> Host:
+        self._by_name[host.name] = self.loaded[host.id] = host
         return host
 
-    def with_work(self, shard: int) -> Iterator[Host]:
-        for key, value in self._store.scan(keys.shard_prefix(keys.HOSTS, shard)):
-            record = decode_host(value)
-            if any(size for size, _ in record.lanes):
-                yield self._restore(key[1:], record)
+    def _unload(self, host: Host) -> None:
+        del self._by_name[host.name], self.loaded[host.id]
 
-    def _restore(self, host_id: bytes, record: HostRecord) -> Host:
-        name = record.name
-        host = self.loaded[name] = Host(name, host_id, self._politeness_for(name), record.clock)
-        host.serial, host.pages = record.serial, record.pages
-        host.seeded, host.prefixes = record.seeded, record.prefixes
-        host.delay_origin = record.delay_origin
+    def _restore(self, host_id: bytes, saved: bytes) -> Host:
+        record = decode_host(saved)
+        host = Host(record.name, host_id, self._politeness_for(record.name), record.clock)
+        host.serial, host.pages, host.seeded = record.serial, record.pages, record.seeded
+        host.prefixes, host.delay_origin = record.prefixes, record.delay_origin
         for lane, (size, priority) in enumerate(record.lanes):
             queue = host.queue(lane)
             queue.size, queue.priority = size, priority
+        if record.saved_at != (opened_at := self.opened_at.get(host_id[0], 0.0)):
+            host.politeness.resumed(host.clock, opened_at)
         return host
 
     def save(self) -> None:
-        """Put the changed hosts in the store, and forget those that have long been idle."""
+        """Put the changed hosts in the store, and unload those that have been quiet longest."""
+        loaded, put = self.loaded, self._store.put
         for host in self.changed:
-            lanes = [(queue.size + queue.leased, queue.priority) for queue in host.queues]
+            opened_at = self.opened_at.get(host.id[0])
+            if opened_at is None or loaded.get(host.id) is not host:  # it is another worker's
+                continue
+            loaded[host.id] = loaded.pop(host.id)
             record = HostRecord(
                 host.name,
+                opened_at,
                 host.clock,
                 host.serial,
-                lanes,
+                [(queue.size + queue.leased, queue.priority) for queue in host.queues],
                 host.pages,
                 host.seeded,
                 host.prefixes,
                 host.delay_origin,
             )
-            self._store.put(keys.HOSTS + host.id, encode(record))
-            self._idle.pop(host.name, None)
-            if not host.live:
-                self._idle[host.name] = None
+            put(keys.HOSTS + host.id, encode(record))
         self.changed.clear()
-        for name in list(islice(self._idle, max(len(self._idle) - _IDLE_HOSTS_KEPT, 0))):
-            del self._idle[name]
-            if name in self.loaded and self.loaded[name].idle:
-                del self.loaded[name]
+        for host in list(islice(loaded.values(), max(len(loaded) - HOSTS_IN_MEMORY, 0))):
+            if not host.in_use:
+                self._unload(host)

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from xxhash import xxh3_64_digest
 
-from webcrawl.urls import canonical, shard_of
+from webcrawl.shards import shard_of
+from webcrawl.urls import canonical
 
 COOKIES = b"c"
 SEEDED_DOMAINS = b"d"
@@ -20,6 +21,8 @@ ROBOTS = b"r"
 TRAPS = b"t"
 URLS = b"u"
 UNDECIDED = b"w"
+
+SHARDED_TABLES = [bytes((letter,)) for letter in b"abcdefghijklmnopqrstuvwxyz"]
 
 # These belong to one writer and its files, not to a shard.
 CHECKPOINT = b"C"

@@ -44,12 +44,16 @@ class Visit:
     output_written: bool = False
     #: Another entry for the same URL, such as a retry, takes over.
     superseded: bool = False
+    #: A stop cut its work short. It stays in the frontier, and none of its output is written.
+    abandoned: bool = False
     items: list[bytes] = field(default_factory=list)
     #: Steps that must happen in the same commit as its items, and so only once.
     deferred: list[Callable[[], object]] = field(default_factory=list)
     #: For a request that cannot be stored: the visit that has to give it again after a crash.
     parent: Visit | None = None
     unfinished_children: int = 0
+    #: Numbers the unfiltered requests that it gives for other workers.
+    sent_abroad: int = 0
     finished: bool = False
     #: What the store knows of it.
     saved: Progress | None = None
@@ -75,6 +79,14 @@ class Ledger:
         for shard in shards:
             for key, value in self._frontier.store.scan(keys.shard_prefix(keys.PROGRESS, shard)):
                 self._interrupted[key] = decode_progress(value)
+
+    def drop(self, shards: set[int]) -> None:
+        """Forget the visits of shards that have left, and with them any children in memory."""
+        self._unacknowledged = {v for v in self._unacknowledged if v.key[1] not in shards}
+        self._interrupted = {k: p for k, p in self._interrupted.items() if k[1] not in shards}
+
+    def has_unfinished(self, shard: int) -> bool:
+        return any(visit.key[1] == shard and not visit.finished for visit in self._unacknowledged)
 
     def begin(self, lease: Lease) -> Visit:
         self._frontier.take(lease)
@@ -125,6 +137,8 @@ class Ledger:
             lease.host.open_pages += change
 
     def _acknowledge(self, visit: Visit, now: float) -> None:
+        if visit not in self._unacknowledged:
+            return
         self._unacknowledged.remove(visit)
         if visit.saved:
             self._frontier.store.put(visit.progress_key, None)

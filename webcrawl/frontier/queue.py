@@ -5,6 +5,8 @@ from __future__ import annotations
 from bisect import insort
 from collections.abc import Container
 
+from msgspec import Struct
+
 from webcrawl.frontier import keys
 from webcrawl.frontier.store import Store
 
@@ -12,21 +14,19 @@ _FIRST_READ = 4
 _LONGEST_HEAD = 256
 
 
-class HostQueue:
+class HostQueue(Struct, gc=False, eq=False):
     """`head` always holds the best `len(head)` entries that are not leased, in order."""
 
-    __slots__ = ("floor", "head", "leased", "prefix", "priority", "read_size", "size")
-
-    def __init__(self, prefix: bytes, size: int = 0, priority: int = 0) -> None:
-        self.prefix = prefix
-        #: Entries that wait, and entries that are handed out but not acknowledged.
-        self.size, self.leased = size, 0
-        #: The best priority that waits.
-        self.priority = priority
-        #: No waiting entry sorts before this key, so reads skip the deleted ones.
-        self.floor = prefix
-        self.head: list[tuple[bytes, bytes]] = []
-        self.read_size = _FIRST_READ
+    prefix: bytes
+    #: No waiting entry sorts before this key, so reads skip the deleted ones.
+    floor: bytes
+    #: Entries that wait, and entries that are handed out but not acknowledged.
+    size: int = 0
+    leased: int = 0
+    #: The best priority that waits.
+    priority: int = 0
+    head: list[tuple[bytes, bytes]] = []
+    read_size: int = _FIRST_READ
 
     def push(self, store: Store, key: bytes, value: bytes, priority: int) -> None:
         store.put_listed(self.prefix, key, value)

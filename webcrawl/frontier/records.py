@@ -13,6 +13,8 @@ encode = msgpack.Encoder().encode
 
 #: A host serves its lanes in turn, so that neither starves the other.
 PAGES, MEDIA = 0, 1
+#: The hint that marks an entry as a sitemap or a feed, and not a page.
+SITEMAP = "sitemap"
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):

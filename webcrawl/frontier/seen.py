@@ -45,6 +45,11 @@ class SeenSet:
             else:
                 self._rebuild(shard, _FIRST_CAPACITY)
 
+    def drop(self, shards: Iterable[int]) -> None:
+        for shard in shards:
+            for parts in self._filters, self._coming, self._scans:
+                parts.pop(shard, None)
+
     def close(self) -> None:
         """An open scan would keep the store's files locked."""
         self._scans.clear()

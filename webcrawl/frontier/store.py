@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import errno
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,13 @@ from rocksdict import (
     WriteBatch,
 )
 
+from webcrawl.frontier import keys
+
 #: New values by key; None deletes.
 Changes = dict[bytes, bytes | None]
 
 _MB = 2**20
+_MOST_CHANGES = 100_000
 
 
 def _options() -> Options:
@@ -122,8 +125,9 @@ class Store:
         yield from iterate(from_key=max(prefix, start), read_opt=options)
 
     @property
-    def uncommitted(self) -> int:
-        return len(self._open)
+    def is_laden(self) -> bool:
+        """Whether so many changes wait that they should be committed now, to bound their memory."""
+        return len(self._open) > _MOST_CHANGES
 
     def seal(self) -> Changes:
         """Fix the changes that the next `write_sealed` commits."""
@@ -146,6 +150,19 @@ class Store:
                 put(key, value)
         with _as_os_error():
             self._db.write(batch)
+
+    def erase(self, shards: Collection[int]) -> None:
+        """Remove shards at once, outside any commit."""
+        batch = WriteBatch(raw_mode=True)
+        for table, shard in product(keys.SHARDED_TABLES, shards):
+            prefix = keys.shard_prefix(table, shard)
+            if next(self.keys(prefix), None) is not None:  # range deletions slow later reads
+                batch.delete_range(prefix, _after(prefix))
+        with _as_os_error():
+            self._db.write(batch)
+        for changes in self._open, self._sealed:
+            for key in [key for key in changes if key[0] >= ord("a") and key[1] in shards]:
+                del changes[key]
 
     def commit(self) -> None:
         self.seal()

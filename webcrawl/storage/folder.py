@@ -5,8 +5,10 @@ from __future__ import annotations
 import fcntl
 import os
 import re
+import shutil
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -25,6 +27,15 @@ class Manifest(msgspec.Struct):
     created_at: float
     arguments: dict[str, Any] = {}
     finished: bool = False
+    #: How many stores the shards are dealt to.
+    workers: int = 1
+    #: For a node of a crawl in Redis: that crawl's id, and this node's name in it.
+    shared: str | None = None
+    node: str = ""
+
+    def writer(self, number: int) -> str:
+        """Names a worker, its store and its files."""
+        return f"{self.node}{number}"
 
 
 class Status(msgspec.Struct):
@@ -36,6 +47,21 @@ class Status(msgspec.Struct):
     tally: dict[str, int] = {}
     queued: int = 0
     hosts: int = 0
+    #: The URLs of parked hosts, by cause.
+    parked: dict[str, int] = {}
+
+    @classmethod
+    def sum(cls, statuses: Iterable[Status]) -> Status:
+        tally, parked, total = Counter[str](), Counter[str](), cls()
+        for status in statuses:
+            total.at = max(total.at, status.at)
+            total.lengths |= status.lengths
+            total.queued += status.queued
+            total.hosts += status.hosts
+            tally.update(status.tally)
+            parked.update(status.parked)
+        total.tally, total.parked = dict(tally), dict(parked)
+        return total
 
 
 def write_json(path: Path, value: object, *, durable: bool = False) -> None:
@@ -107,10 +133,27 @@ class CrawlFolder:
             raise UserError(f"{self.path} belongs to the spider {manifest.spider}, not {spider}")
         return manifest
 
+    @property
+    def lock_descriptor(self) -> int:
+        assert self._lock is not None
+        return self._lock.fileno()
+
+    @property
+    def mailbox_path(self) -> Path:
+        return self.path / "state" / "mailbox.sqlite"
+
     def release(self) -> None:
         if self._lock is not None:
             self._lock.close()
             self._lock = None
+
+    def check_free_space(self, reserve: int) -> None:
+        total, _, free = shutil.disk_usage(self.path)
+        if free < (reserve := min(reserve, total // 10)):
+            raise UserError(
+                f"Only {free / 1e6:,.0f} MB are free on the disk of {self.path}, and "
+                f"{reserve / 1e6:,.0f} MB are to stay free (MIN_FREE_DISK)"
+            )
 
     def save(self, manifest: Manifest) -> None:
         write_json(self._manifest, manifest, durable=True)
@@ -126,10 +169,10 @@ class CrawlFolder:
         paths = sorted(self.path.glob("status/*.json"))
         return {path.stem: _read_json(path, Status) for path in paths}
 
+    def total(self) -> Status:
+        """The sum of the writers' statuses."""
+        return Status.sum(self.statuses().values())
+
     def lengths(self) -> dict[str, int]:
         """How much of each output file is committed, and so safe to read."""
-        return {
-            name: length
-            for status in self.statuses().values()
-            for name, length in status.lengths.items()
-        }
+        return self.total().lengths

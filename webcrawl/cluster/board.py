@@ -1,0 +1,118 @@
+"""What the workers of a crawl agree on. Each reads and rewrites the board about once a second.
+
+The rules are here, once. A hub only has to make each rewrite atomic.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import Struct, msgpack
+
+from webcrawl.shards import deal
+
+#: The most pages of the budget that one worker holds unspent.
+_LARGEST_GRANT = 5000
+
+
+class Member(Struct, omit_defaults=True):
+    """One worker's last report, and what it has been given."""
+
+    #: Counts its reports. It holds its shards for as long as this keeps rising.
+    beat: int = 0
+    alive: bool = True
+    shards: bytes = b""
+    #: It has no work, and everything it did is committed.
+    quiet: bool = False
+    #: Rises whenever it has had work.
+    activity: int = 0
+    seeding: bool = True
+    #: Over all its runs, and how many of `max_pages` it may have.
+    pages: int = 0
+    granted: int = 0
+    # For people.
+    machine: str = ""
+    reported_at: float = 0.0
+    rate: float = 0.0
+    queued: int = 0
+    hosts: int = 0
+    #: In this run, for CLOSESPIDER_PAGECOUNT and its like.
+    counts: dict[str, int] = {}
+
+
+class Board(Struct, omit_defaults=True):
+    #: Tells this crawl from an earlier one of the same name.
+    id: str
+    format: int
+    members: dict[str, Member] = {}
+    arguments: dict[str, Any] = {}
+    #: Every shard is drained and nothing is in transit.
+    finished: bool = False
+    #: Some worker has been given seeds.
+    seeded: bool = False
+
+    def living(self) -> dict[str, Member]:
+        return {name: member for name, member in self.members.items() if member.alive}
+
+    @property
+    def pages(self) -> int:
+        return sum(member.pages for member in self.members.values())
+
+    def share_of(self, name: str) -> frozenset[int]:
+        return deal(self.living())[name]
+
+    def take_shards(self, name: str, avoid: set[int]) -> None:
+        """Give a member those of its share that nobody holds."""
+        member = self.members[name]
+        held = {shard for other in self.members.values() for shard in other.shards}
+        member.shards += bytes(sorted(self.share_of(name) - held - avoid))
+
+    def retire(self, name: str) -> None:
+        member = self.members[name]
+        member.alive, member.shards, member.granted = False, b"", member.pages
+        member.rate, member.queued, member.hosts = 0.0, 0, 0
+
+    def grant_pages(self, name: str, limit: int, needed: int, *, wants_more: bool) -> None:
+        """Let a member have `needed` pages of the budget, and a part of what is left."""
+        others = sum(max(m.granted, m.pages) for n, m in self.members.items() if n != name)
+        left = limit - others - needed
+        part = min(left // len(self.living()) + 1, left, _LARGEST_GRANT)
+        self.members[name].granted = needed + (part if wants_more and part > 0 else 0)
+
+
+decode_board = msgpack.Decoder(Board).decode
+
+
+class Watch:
+    """What one member concludes from the boards that it has seen. It compares no clocks."""
+
+    def __init__(self, lease: float) -> None:
+        self._lease = lease
+        self._heard: dict[str, tuple[int, float]] = {}
+        self._looked_at = 0.0
+        self._lull: tuple[object, dict[str, int]] | None = None
+
+    def silent(self, board: Board, now: float) -> list[str]:
+        """The members that have not reported for a whole lease."""
+        if now - self._looked_at > self._lease / 2:  # the silence may have been the hub's, or ours
+            self._heard.clear()
+        self._looked_at = now
+        for name, member in board.living().items():
+            if name not in self._heard or self._heard[name][0] != member.beat:
+                self._heard[name] = member.beat, now
+        return [name for name in board.living() if now - self._heard[name][1] > self._lease]
+
+    def is_over(self, board: Board) -> bool:
+        """Whether all have been quiet for so long that no link can be on its way.
+
+        A member reads its mail between any two reports. So if all were quiet, and each has
+        since reported twice with no activity, each has found its mail empty since then.
+        """
+        living = board.living()
+        settled = all(m.quiet and set(m.shards) == board.share_of(n) for n, m in living.items())
+        state = {name: member.activity for name, member in living.items()}
+        if not settled:
+            self._lull = None
+        elif self._lull is None or self._lull[0] != state:
+            self._lull = state, {name: member.beat for name, member in living.items()}
+        return bool(self._lull and all(m.beat >= self._lull[1][n] + 2 for n, m in living.items()))

@@ -1,0 +1,110 @@
+"""The hub of the workers of one machine: a SQLite file in the crawl folder."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import sqlite3
+import threading
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from webcrawl.cluster.board import Board, decode_board
+from webcrawl.cluster.hub import Letters
+from webcrawl.frontier.records import encode
+from webcrawl.frontier.store import Changes
+
+_LETTERS_PER_SHARD = 8
+_SCHEMA = """
+    PRAGMA journal_mode = WAL;
+    CREATE TABLE IF NOT EXISTS board (id INTEGER PRIMARY KEY, value BLOB);
+    CREATE TABLE IF NOT EXISTS mail (id INTEGER PRIMARY KEY AUTOINCREMENT, shard INT, body BLOB);
+    CREATE INDEX IF NOT EXISTS mail_by_shard ON mail (shard, id);
+"""
+
+
+class Mailbox:
+    holds_shards = False
+
+    def __init__(self, path: Path) -> None:
+        self._lock = threading.Lock()
+        with self._guarded():
+            self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
+            self._db.executescript(_SCHEMA)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except sqlite3.Error as error:
+                raise OSError(errno.EIO, f"the workers' mailbox: {error}") from error
+
+    @contextmanager
+    def _transaction(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
+        with self._guarded():
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._db.execute("BEGIN IMMEDIATE")
+            with self._db:
+                yield self._db
+
+    def reset(self, board: Board) -> None:
+        """Start a run. Letters from earlier runs stay."""
+        with self._transaction() as db:
+            db.execute("REPLACE INTO board VALUES (0, ?)", [encode(board)])
+
+    def read(self) -> Board:
+        with self._guarded():
+            return decode_board(self._db.execute("SELECT value FROM board").fetchone()[0])
+
+    async def update(self, change: Callable[[Board], None]) -> Board:
+        def rewrite() -> Board:
+            with self._transaction() as db:
+                board = decode_board(db.execute("SELECT value FROM board").fetchone()[0])
+                change(board)
+                db.execute("UPDATE board SET value = ?", [encode(board)])
+                return board
+
+        return await asyncio.to_thread(rewrite)
+
+    async def send(self, letters: Mapping[int, list[bytes]]) -> None:
+        rows = [(shard, body) for shard, bodies in letters.items() for body in bodies]
+        await self._run("INSERT INTO mail (shard, body) VALUES (?, ?)", rows, durable=True)
+
+    async def receive(self, after: Mapping[int, bytes]) -> Letters:
+        def read() -> Letters:
+            query = "SELECT id, body FROM mail WHERE shard = ? AND id > ? ORDER BY id LIMIT ?"
+            letters: Letters = {}
+            with self._guarded():
+                for (shard,) in self._db.execute("SELECT DISTINCT shard FROM mail").fetchall():
+                    if shard in after:
+                        limits = shard, int(after[shard] or 0), _LETTERS_PER_SHARD
+                        if rows := self._db.execute(query, limits).fetchall():
+                            letters[shard] = [(b"%d" % id, body) for id, body in rows]
+            return letters
+
+        return await asyncio.to_thread(read)
+
+    async def load(self, shard: int) -> AsyncIterator[Changes]:
+        yield {}
+
+    async def commit(
+        self, changes: Changes, shards: Collection[int], read: Mapping[int, bytes]
+    ) -> set[int]:
+        if rows := [(shard, int(id)) for shard, id in read.items()]:
+            await self._run("DELETE FROM mail WHERE shard = ? AND id <= ?", rows, durable=False)
+        return set()
+
+    async def _run(
+        self, statement: str, rows: list[tuple[int, bytes]] | list[tuple[int, int]], durable: bool
+    ) -> None:
+        def run() -> None:
+            with self._transaction(durable=durable) as db:
+                db.executemany(statement, rows)
+
+        await asyncio.to_thread(run)
+
+    async def close(self) -> None:
+        with self._guarded():
+            self._db.close()

@@ -1,0 +1,104 @@
+"""Connects to Redis with scrapy-redis's settings, and checks that it is fit to hold a crawl."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import redis
+import redis.asyncio
+from redis.asyncio.retry import Retry as AsyncRetry
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from webcrawl.cluster.board import Board, decode_board
+from webcrawl.cluster.hub import HubUnavailableError
+from webcrawl.cluster.redis_hub import RedisHub, board_key, patiently
+from webcrawl.errors import UserError
+from webcrawl.frontier.records import encode
+from webcrawl.storage.folder import FORMAT
+
+#: How long a server that is just starting is waited for.
+_PATIENCE = 5.0
+_TIMEOUTS = {"socket_timeout": 30, "socket_connect_timeout": 5}
+_NOT_FOR_US = {"redis_cls", "decode_responses", "retry_on_timeout", "encoding"}
+
+
+class RedisAccess:
+    """Its calls block, so they are for commands and for a crawl's start."""
+
+    def __init__(self, url: str, parameters: Mapping[str, Any]) -> None:
+        self._url = url
+        self._options = {k: v for k, v in parameters.items() if k not in _NOT_FOR_US}
+        self._options = {**_TIMEOUTS, **self._options}
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                with patiently():
+                    self._connect()
+                return
+            except ValueError:
+                raise UserError("REDIS_URL must look like redis://host:6379/0") from None
+            except HubUnavailableError as error:
+                refused = isinstance(error.__cause__, redis.AuthenticationError)
+                if refused or time.monotonic() > deadline:
+                    raise UserError(f"Cannot use {error}") from None
+                time.sleep(0.2)
+
+    def _connect(self) -> None:
+        once = Retry(NoBackoff(), 0)
+        self.client: Any = redis.Redis.from_url(self._url, retry=once, **self._options)
+        self._is_cluster = bool(self.client.info("cluster").get("cluster_enabled"))
+        self._servers = [self.client]
+        if self._is_cluster:
+            self.client.close()
+            self.client = redis.RedisCluster.from_url(self._url, **self._options)
+            self._servers = [node.redis_connection for node in self.client.get_primaries()]
+
+    def _check_fitness(self) -> None:
+        for server in self._servers:
+            info = server.info()
+            if tuple(map(int, str(info["redis_version"]).split(".")[:2])) < (6, 2):
+                raise UserError(f"Redis 6.2 or later is needed, not {info['redis_version']}")
+            # The volatile policies evict only keys that expire, and a crawl has none.
+            if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
+                raise UserError(
+                    f"This Redis may evict keys (maxmemory-policy {policy}), which would lose "
+                    "pages: set maxmemory-policy to noeviction"
+                )
+
+    @property
+    def durable(self) -> bool:
+        return all(server.info("persistence").get("aof_enabled") for server in self._servers)
+
+    def join(self, name: str) -> Board:
+        """The board of the crawl with this name, which is made if there is none."""
+        key, new = board_key(name), Board(secrets.token_hex(8), FORMAT)
+        try:
+            with patiently():
+                self._check_fitness()
+                if (board := self.board(name)) is None:
+                    self.client.hsetnx(key, "version", 0)
+                    self.client.hsetnx(key, "value", encode(new))
+                return board or self.board(name) or new
+        except HubUnavailableError as error:
+            raise UserError(f"Cannot use {error}") from None
+
+    def board(self, name: str) -> Board | None:
+        key = board_key(name)
+        if (value := self.client.hget(key, "value")) is None:
+            return None
+        if (board := decode_board(value)).format != FORMAT:
+            raise UserError(
+                f"The crawl {name} in Redis is in format {board.format}, "
+                f"and this webcrawl reads format {FORMAT}"
+            )
+        return board
+
+    def hub(self, name: str, crawl_id: str) -> RedisHub:
+        kind: Any = redis.asyncio.RedisCluster if self._is_cluster else redis.asyncio.Redis
+        # The worker retries, and says so.
+        client = kind.from_url(self._url, retry=AsyncRetry(NoBackoff(), 1), **self._options)
+        return RedisHub(client, name, crawl_id)
