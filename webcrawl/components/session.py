@@ -190,10 +190,10 @@ class Session:
         await asyncio.wait([self._committer])
         await self.clearance.close()
         await asyncio.wait([self.watch(self._commit())])
-        self.notes = [row for report in self.reporters for row in report()]
         if self.team:
             await self.team.close(cleanly=not self._broken)
             self._others = self._read_others()
+        self.notes = [row for report in self.reporters for row in report()]
         try:
             self._close_outputs(finished=reason == "finished" and not self.failure)
         except (OSError, UserError) as error:
