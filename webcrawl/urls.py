@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import quote_from_bytes
@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 SHARDS = 256
 
 _SCHEMES = ("http://", "https://")
+# No real host is this long, and Punycode takes quadratic time over one that is.
+_MAX_HOST = 512
+_ENDLESS_HOST = re.compile(
+    rf"[\x00- ]*+(?:https?:[/\\]*+|[/\\]{{2,}}+)(?:[^/\\?#@]*+@)*+[^/\\?#]{{{_MAX_HOST}}}",
+    re.IGNORECASE,
+)
+_IGNORED = re.compile(r"[\t\n\r]")
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CHARACTER_REFERENCE = re.compile(r"&%23(\d+);")
@@ -29,6 +36,8 @@ def normalize(url: str, base: str | None = None, encoding: str = "utf-8") -> str
 
     `encoding` is the Python codec of the page that holds the link; browsers send the query in it.
     """
+    if len(url) > _MAX_HOST and _ENDLESS_HOST.match(_IGNORED.sub("", url)):
+        return None
     if not url.isascii():
         url = _encode_query(_SURROGATE.sub("\ufffd", url), encoding)
     try:
@@ -50,8 +59,10 @@ def resolve_all(hrefs: Iterable[str], base: str, encoding: str = "utf-8") -> lis
     return list(dict.fromkeys(urls))
 
 
-def _resolve_plain(hrefs: Iterable[str], base: str, encoding: str) -> list[str] | None:
+def _resolve_plain(hrefs: Collection[str], base: str, encoding: str) -> list[str] | None:
     """Resolve a batch against a base parsed once. None if any link needs `normalize`'s care."""
+    if max(map(len, hrefs), default=0) > _MAX_HOST:
+        return None
     if encoding != "utf-8" and not "".join(hrefs).isascii():
         return None
     try:
@@ -133,9 +144,7 @@ def registered_domain(host: str) -> str:
     """The domain that one owner registered. An IP address or a single label is its own."""
     host = host.rstrip(".") or host
     labels = host.split(".")
-    if ":" in host or labels[-1].isdigit():
-        return host
-    if len(labels) <= 2:
+    if len(labels) <= 2 or ":" in host or labels[-1].isdigit():
         return host
     parts = _suffix_splitter()(host)
     if not parts.suffix:

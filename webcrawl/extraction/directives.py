@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+_MAX_CHARS = 4096
 _NAMED = re.compile(r"\s*+([a-z][\w-]*+)\s*+:(.*)", re.DOTALL)
 _WORD = re.compile(r"[\w-]+")
 _TAKES_A_VALUE = {"max-snippet", "max-image-preview", "max-video-preview", "unavailable_after"}
@@ -14,7 +15,7 @@ def robots_directives(values: Iterable[str], agent: str) -> set[str]:
     found: set[str] = set()
     for value in values:
         applies = True
-        for part in value.lower().split(","):
+        for part in value[:_MAX_CHARS].lower().split(","):
             if named := _NAMED.match(part):
                 if named[1] in _TAKES_A_VALUE:
                     continue

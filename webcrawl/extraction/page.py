@@ -46,7 +46,7 @@ class Document:
         url: str,
         body: bytes,
         content_type: str,
-        limits: PageLimits = PageLimits(),  # noqa: B008 (frozen)
+        limits: PageLimits = PageLimits(),
         *,
         refresh: bytes | None = None,
         robots_tags: Sequence[bytes] = (),

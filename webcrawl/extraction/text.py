@@ -11,6 +11,7 @@ from webcrawl.extraction.native import guarded
 from webcrawl.extraction.nesting import (
     BLOCKS,
     FORMATTING,
+    MAX_TAGS,
     TABLE_PARTS,
     count_start_tags,
     measure_depth,
@@ -53,7 +54,7 @@ _MODEST_TAGS = re.compile(
 _ROOT = re.compile(rf"<(?:html|body){NAME_END}", FLAGS)  # repeats pool their attributes
 
 _BREAKING = "|".join(["p", "br", "hr", *sorted(BLOCKS | TABLE_PARTS)])
-_LINE_BREAKS = re.compile(rf"</?(?:{_BREAKING}){NAME_END}{TAG_REST}", FLAGS)
+_LINE_BREAKS = re.compile(rf"</?(?=[a-z])(?:{_BREAKING}){NAME_END}{TAG_REST}", FLAGS)
 _TAG = re.compile(rf"<[a-z/!]{TAG_REST}", FLAGS)
 _ENDLESS_NUMBER = re.compile(r"&#[0-9]{100,};?")
 _SPACES = re.compile(r"  +")
@@ -107,7 +108,7 @@ def _drop(pattern: re.Pattern[str], html: str) -> str:
         before = html[html.rfind(">", 0, start) + 1 : start]
         return found[0] if "=" in before.rpartition("<")[2] and "<" in before else " "
 
-    return pattern.sub(unless_in_attribute, html)
+    return pattern.sub(unless_in_attribute, html, MAX_TAGS)
 
 
 def _tree_text(html: str, *, main_content: bool) -> str | None:

@@ -32,4 +32,4 @@ OPAQUE = "|".join(
 )
 
 # Group 1 is the tag's name, with "/" before it in an end tag.
-TOKEN = re.compile(rf"<(?:{OPAQUE}|(/?{NAME}){TAG_REST}|![^>]*+>?)", FLAGS)
+TOKEN = re.compile(rf"<(?=[a-z/!?])(?:{OPAQUE}|(/?{NAME}){TAG_REST}|![^>]*+>?)", FLAGS)
