@@ -9,6 +9,7 @@ from scrapy.settings import BaseSettings
 
 from webcrawl.errors import UserError
 from webcrawl.extraction.page import Document
+from webcrawl.extraction.text import find_extractor
 from webcrawl.items import Page
 
 
@@ -16,8 +17,8 @@ def text_extractor(settings: BaseSettings) -> str:
     name = settings["TEXT_EXTRACTOR"]
     if name not in ("fast", "precise", "none"):
         raise UserError(f"TEXT_EXTRACTOR cannot be {name!r}: the choices are fast, precise, none")
-    if name == "precise":  # fail now if its library is missing
-        Document("http://localhost/", b"<p>text", "text/html").text(name)
+    if name != "none":
+        find_extractor(name)  # fails now if its library is missing
     return str(name)
 
 

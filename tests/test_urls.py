@@ -4,6 +4,7 @@ import ada_url
 import pytest
 
 from webcrawl import urls
+from webcrawl.shards import shard_of
 
 BASE = "http://site.test/a/b.html?q=1"
 PIECES = [
@@ -75,4 +76,4 @@ def test_spellings_of_one_page_share_a_canonical_form():
 )
 def test_the_hosts_of_a_domain_share_a_shard(host, domain):
     assert urls.registered_domain(host) == domain
-    assert urls.shard_of(host) == urls.shard_of(domain) < urls.SHARDS
+    assert shard_of(host) == shard_of(domain)

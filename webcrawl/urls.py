@@ -8,12 +8,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote_from_bytes
 
 import can_ada
-from xxhash import xxh3_64_intdigest
 
 if TYPE_CHECKING:
     from tldextract.tldextract import ExtractResult
-
-SHARDS = 256
 
 _SCHEMES = ("http://", "https://")
 # No real host is this long, and Punycode takes quadratic time over one that is.
@@ -23,6 +20,7 @@ _ENDLESS_HOST = re.compile(
     re.IGNORECASE,
 )
 _IGNORED = re.compile(r"[\t\n\r]")
+_ROOTED = ("/", *_SCHEMES)
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CHARACTER_REFERENCE = re.compile(r"&%23(\d+);")
@@ -53,13 +51,46 @@ def normalize(url: str, base: str | None = None, encoding: str = "utf-8") -> str
 def resolve_all(hrefs: Iterable[str], base: str, encoding: str = "utf-8") -> list[str]:
     """The distinct http(s) URLs that `hrefs` lead to, normalised, in order."""
     unique = dict.fromkeys(hrefs)
-    urls = _resolve_plain(unique, base, encoding)
-    if urls is None:
-        urls = [url for href in unique if (url := normalize(href, base, encoding))]
-    return list(dict.fromkeys(urls))
+    known = _recent_links.of_site(base[: base.find("/", 8)] + encoding)
+    if new := [href for href in unique if href not in known]:
+        urls = _resolve_plain(new, base, encoding) or [normalize(h, base, encoding) for h in new]
+        resolved = dict(zip(new, urls, strict=True))
+        _recent_links.learn(known, resolved)
+        found = dict.fromkeys(map(resolved.get, unique, map(known.get, unique)))
+    else:
+        found = dict.fromkeys(map(known.get, unique))
+    found.pop(None, None)
+    return list(found)  # type: ignore[arg-type]
 
 
-def _resolve_plain(hrefs: Collection[str], base: str, encoding: str) -> list[str] | None:
+class _RecentLinks:
+    """What the links of each site's shared menu resolve to, wherever on the site they stand."""
+
+    _MOST_LINKS, _LONGEST_LINK = 60_000, 300
+
+    def __init__(self) -> None:
+        self._sites: dict[str, dict[str, str | None]] = {}
+        self._size = 0
+
+    def of_site(self, site: str) -> dict[str, str | None]:
+        if self._size > self._MOST_LINKS:
+            self._sites, self._size = {}, 0
+        if (known := self._sites.get(site)) is None:
+            known = self._sites[site] = {}
+            self._size += 1
+        return known
+
+    def learn(self, known: dict[str, str | None], resolved: dict[str, str | None]) -> None:
+        self._size += len(resolved)
+        for href, url in resolved.items():
+            if href.startswith(_ROOTED) and len(href) < self._LONGEST_LINK:
+                known[href] = url
+
+
+_recent_links = _RecentLinks()
+
+
+def _resolve_plain(hrefs: Collection[str], base: str, encoding: str) -> list[str | None] | None:
     """Resolve a batch against a base parsed once. None if any link needs `normalize`'s care."""
     if max(map(len, hrefs), default=0) > _MAX_HOST:
         return None
@@ -73,7 +104,7 @@ def _resolve_plain(hrefs: Collection[str], base: str, encoding: str) -> list[str
     joined = "".join(urls)
     if "^" in joined or "xn--" in joined:
         return None
-    return [url for url in urls if url.startswith(_SCHEMES)]
+    return [url if url.startswith(_SCHEMES) else None for url in urls]
 
 
 def _parse_with_current_ada(url: str, base: str | None) -> str:
@@ -158,8 +189,3 @@ def _suffix_splitter() -> Callable[[str], "ExtractResult"]:
 
     # With no list URLs and no cache, tldextract reads only the list that it ships.
     return TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
-
-
-def shard_of(host: str) -> int:
-    """The shard that owns `host`: the same in every process, and for all hosts of a domain."""
-    return xxh3_64_intdigest(registered_domain(host).encode()) % SHARDS

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import time
 from functools import partial
+from typing import Any
 
 from scrapy import Request, Spider, signals
 from scrapy.core import downloader
@@ -21,6 +22,9 @@ from twisted.internet.defer import Deferred
 
 from webcrawl.components import internals
 from webcrawl.components.dupefilter import frontier_url
+from webcrawl.components.internals.chains import DownloadChain, shorten_pipelines
+from webcrawl.components.internals.signals import QuickSignals, has_receivers
+from webcrawl.components.internals.trip import OneTaskTrips
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
 from webcrawl.components.throttle import Booking, TurnedAway, describe, note_answer, note_error
@@ -43,7 +47,7 @@ class Downloader(downloader.Downloader):
         self._session = Session.of(crawler)
         self._throttle = self._session.throttle
         self._transport = Transport(crawler)
-        self._tasks: dict[Request, asyncio.Task[Response | Request]] = {}
+        self._tasks: dict[Request, asyncio.Task[Any] | None] = {}
         self._stopped = False
         handlers = settings.getwithbase("DOWNLOAD_HANDLERS")
         self._own_schemes = tuple(f"{s}:" for s in ("http", "https") if not handlers.get(s))
@@ -51,19 +55,29 @@ class Downloader(downloader.Downloader):
         self._default_headers.setdefault("User-Agent", settings["USER_AGENT"])
         if settings.getbool("COMPRESSION_ENABLED"):
             self._default_headers.setdefault("Accept-Encoding", ACCEPT_ENCODING)
+        self._chain = DownloadChain(self.middleware)
+        crawler.signals.connect(self._take_the_short_way, signals.spider_opened)
+
+    def _take_the_short_way(self) -> None:
+        self.signals.__class__ = QuickSignals
+        shorten_pipelines(self.crawler.engine.scraper.itemproc)
+        OneTaskTrips(self.crawler.engine, self._fetch)
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Response | Request]:
         self.active.add(request)
-        task = self._tasks[request] = asyncio.create_task(self._fetch(request))
-        return Deferred.fromFuture(task)
+        return Deferred.fromFuture(asyncio.create_task(self._fetch(request)))
 
     async def _fetch(self, request: Request) -> Response | Request:
         trip = self._session.trips.get(request.id)
+        self._tasks[request] = asyncio.current_task()
         try:
+            if self._stopped:
+                self._session.trips.pop(request.id, None)
+                raise asyncio.CancelledError
             if trip and trip.refusal:
                 raise TurnedAway(trip.refusal)
             self._add_default_headers(request.headers)
-            result = await self.middleware.download_async(partial(self._obtain, trip), request)
+            result = await self._chain.run(partial(self._obtain, trip), request)
         except Exception as error:
             self._stats.inc_value("downloader/exception_count")
             if trip:
@@ -87,8 +101,6 @@ class Downloader(downloader.Downloader):
 
     async def _obtain(self, trip: Trip | None, request: Request) -> Response:
         session = self._session
-        if self._stopped:
-            raise DownloadCancelledError("The crawl is stopping")
         if trip and (exchange := session.archiving.replay(trip.visit)):
             return self._transport.response(request, exchange)
         if internals.has_delay(request):
@@ -156,7 +168,8 @@ class Downloader(downloader.Downloader):
             self._throttle.end_turn(host, address)
 
     def _send(self, signal: object, **details: object) -> None:
-        self.signals.send_catch_log(signal, spider=self.crawler.spider, **details)
+        if has_receivers(self.crawler, signal):
+            self.signals.send_catch_log(signal, spider=self.crawler.spider, **details)
 
     def _count(self, exchange: Exchange) -> None:
         size = len(exchange.head) + len(exchange.body)
@@ -168,13 +181,11 @@ class Downloader(downloader.Downloader):
     async def stop(self) -> int:
         """Drop the downloads in flight. Their entries stay in the frontier for the next run."""
         self._stopped = True
-        tasks = dict(self._tasks)
-        for request, task in tasks.items():
+        dropped = {request: task for request, task in self._tasks.items() if task}
+        for request, task in dropped.items():
             self._session.trips.pop(request.id, None)
-            self.active.discard(request)
             task.cancel()
-        await asyncio.gather(*tasks.values(), return_exceptions=True)
-        return len(tasks)
+        return len(dropped)
 
     async def _close_async(self) -> None:
         await super()._close_async()

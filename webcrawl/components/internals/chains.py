@@ -1,0 +1,100 @@
+"""Runs Scrapy's downloader middlewares and pipelines without a coroutine for each call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from functools import partial
+from inspect import isawaitable
+from typing import Any
+
+from scrapy import Request
+from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
+from scrapy.http import Response
+from scrapy.middleware import MiddlewareManager
+from scrapy.pipelines import ItemPipelineManager
+from scrapy.utils.defer import ensure_awaitable
+
+Download = Callable[[Request], Coroutine[Any, Any, Response]]
+
+
+def _methods(manager: MiddlewareManager, name: str) -> list[Callable[..., Any]]:
+    return [
+        partial(method, spider=manager._spider)
+        if method in manager._mw_methods_requiring_spider
+        else method
+        for method in manager.methods[name]
+        if method is not None
+    ]
+
+
+class DownloadChain:
+    """Takes the usual path itself: no middleware steps in, and the response has status 200.
+
+    At anything else it hands over to Scrapy's manager.
+    """
+
+    def __init__(self, manager: DownloaderMiddlewareManager) -> None:
+        self._manager = manager
+        self._on_request = _methods(manager, "process_request")
+        #: Scrapy's own, and ours, that have nothing to do with a 200.
+        self._on_response = [
+            method
+            for method in manager.methods["process_response"]
+            if method is not None and not _ignores_success(method)
+        ]
+        self._only_ours = all(m.__module__.startswith("webcrawl.") for m in self._on_response)
+
+    async def run(self, download: Download, request: Request) -> Response | Request:
+        manager = self._manager
+        try:
+            result: Any = None
+            for method in self._on_request:
+                if (result := method(request=request)) is not None:
+                    result = await ensure_awaitable(result) if isawaitable(result) else result
+                    if result is not None:
+                        _check(method, result)
+                        break
+            else:
+                result = await download(request)
+        except Exception as error:
+            result, _ = await manager._process_exception(error, request)
+        if isinstance(result, Request):
+            return result
+        manager._count_response_size(result, request)
+        if result.status != 200 or not self._only_ours:
+            return await manager._process_response(result, request)
+        for method in self._on_response:
+            result = method(request=request, response=result)
+            if isawaitable(result):
+                result = await result
+            if isinstance(result, Request):
+                break
+        response: Response | Request = result
+        return response
+
+
+def _ignores_success(method: Any) -> bool:
+    middleware = method.__self__
+    codes = getattr(middleware, "retry_http_codes", None)
+    if codes is None:
+        codes = getattr(middleware, "redirect_http_codes", {200})
+    return type(middleware).__module__.startswith(("scrapy.", "webcrawl.")) and 200 not in codes
+
+
+def _check(method: Callable[..., Any], result: object) -> None:
+    if not isinstance(result, Response | Request):
+        raise TypeError(f"{method} must return None, Response or Request, got {type(result)}")
+
+
+def shorten_pipelines(manager: ItemPipelineManager) -> None:
+    methods = _methods(manager, "process_item")
+
+    async def process_item_async(item: Any) -> Any:
+        for method in methods:
+            if (result := method(item)) is not item and isawaitable(result):
+                result = await ensure_awaitable(result)
+            item = result
+        return item
+
+    if type(manager) is ItemPipelineManager:
+        manager.process_item_async = process_item_async  # type: ignore[method-assign]
