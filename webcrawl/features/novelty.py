@@ -1,0 +1,133 @@
+"""Marks near duplicates and soft 404s, and leaves traps once they stop giving anything new."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from itertools import islice
+from urllib.parse import unquote
+
+from scrapy import Request
+from scrapy.http import Response
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+
+from webcrawl.arguments import choice, pattern
+from webcrawl.components.seeded import SeededSpider
+from webcrawl.extraction.page import Document
+from webcrawl.features.base import Feature
+from webcrawl.frontier.duplicates import DuplicateIndex
+from webcrawl.frontier.hosts import Host
+from webcrawl.frontier.ledger import Visit
+from webcrawl.frontier.records import PAGES
+from webcrawl.frontier.trap_records import decisions
+from webcrawl.frontier.traps import Sighting, Traps
+from webcrawl.items import Page
+from webcrawl.policies.novelty import NoveltyJudge, Yield
+from webcrawl.policies.sketches import Sketch
+from webcrawl.policies.soft404 import is_soft_404
+from webcrawl.policies.url_shapes import copies_allowed
+from webcrawl.urls import host_of, registered_domain
+
+_HOSTS_SHOWN = 10
+_DOCUMENTS = (".pdf", ".jpg", ".jpeg", ".png", ".mp3", ".mp4", ".zip")
+
+
+class Novelty(Feature):
+    argument_names = ("traps", "trust")
+
+    def __init__(self, spider: SeededSpider) -> None:
+        super().__init__(spider)
+        self._on = choice("traps", spider.arguments.get("traps", "on"), ("on", "off")) == "on"
+        self._trust = pattern("trust", spider.arguments.get("trust"))
+        self._extractor: str = spider.settings["TEXT_EXTRACTOR"]
+        self._judge = NoveltyJudge()
+        self._body = b""
+
+    def open(self) -> None:
+        self._session = session = self.spider.session
+        self._index = DuplicateIndex(session.frontier.store)
+        self._traps = Traps(session.frontier, session.admission, self._is_trusted)
+        session.savers.append(self._traps.records.save)
+        if self._on:
+            session.admission.rules.append(self._traps.check)
+            session.reporters.append(self._report)
+        session.state.shard_listeners.append(self._shards_changed)
+        self._shards_changed(session.frontier.shards)
+
+    def _shards_changed(self, shards: set[int]) -> None:
+        self._traps.records.forget(shards)
+        if self._trust or not self._on:
+            self._traps.release_trusted(shards & self._session.frontier.shards)
+
+    def _is_trusted(self, url: str) -> bool:
+        trust = self._trust
+        return not self._on or bool(trust and (trust.search(url) or trust.search(unquote(url))))
+
+    def prepare(self, visit: Visit, request: Request) -> None:
+        if self._on and visit.lease.entry.lane == PAGES:
+            self._traps.begin(visit.lease.host, visit.lease.entry, visit.key)
+
+    def claim(self, visit: Visit, response: Response) -> None:
+        self._body = response.body  # for `read_page`, which follows at once
+        host, entry = visit.lease.host, visit.lease.entry
+        if self._on and response.status in (404, 410) and entry.lane == PAGES:
+            self._traps.learn(host, entry, Sighting(entry.url, visit.key, Yield.NOTHING, [], None))
+
+    def read_page(self, visit: Visit, document: Document, page: Page) -> None:
+        host, entry = visit.lease.host, visit.lease.entry
+        if self._extractor == "none":
+            text, sketch = "", Sketch(xxh3_64_hexdigest(self._body).encode())
+        else:
+            text = document.text(self._extractor)
+            sketch = Sketch(text.encode(errors="replace"))
+        original = self._index.original_of(host.id[:1], _domain_of(host.name), entry.url, sketch)
+        if original and not page.duplicate_of and self._extractor != "none":
+            page.near_duplicate_of = original
+            self._count(visit, "marked/near duplicates")
+        page.soft_404 = is_soft_404(document.title, text, repeats_another=bool(original))
+        if page.soft_404:
+            self._count(visit, "marked/soft 404s")
+        if self._on:
+            result = self._yield_of(host, entry.url, document, sketch, original)
+            content: str | None = original or entry.url
+            if page.soft_404 and result is not Yield.NEW:
+                result, content = Yield.NOTHING, None
+            seen = Sighting(entry.url, visit.key, result, document.links, content)
+            self._traps.learn(host, entry, seen)
+
+    def _yield_of(
+        self, host: Host, url: str, document: Document, sketch: Sketch, original: str | None
+    ) -> Yield:
+        site = int.from_bytes(host.id[2:])
+        if self._extractor == "none":
+            result = Yield.NOTHING if original else Yield.NEW
+        else:
+            result = self._judge.judge(site, url, sketch)
+        if result in (Yield.NEW, Yield.VARIED):
+            return result
+        allowed = copies_allowed(url, original) if original else 0
+        if original and allowed and self._index.count_copy(host.id[:1], original) <= allowed:
+            return Yield.COPY
+        outside = (
+            link
+            for link in document.links
+            if host_of(link) != host.name or link.lower().endswith(_DOCUMENTS)
+        )
+        return Yield.VARIED if self._judge.shows_more(site, self._body, outside) else result
+
+    def _count(self, visit: Visit, name: str) -> None:
+        visit.deferred.append(partial(self._session.tally.update, (name,)))
+
+    def _report(self) -> Iterator[tuple[str, str]]:
+        found = decisions(self._session.frontier.store)
+        label = "Traps"
+        for host_name, names in islice(found, _HOSTS_SHOWN):
+            yield label, f"{host_name}: {unquote(', '.join(names))}"
+            label = ""
+        if more := sum(1 for _ in found):
+            yield "", f"and on {more:,} more hosts"
+
+
+@lru_cache(maxsize=16_384)
+def _domain_of(host_name: str) -> int:
+    return xxh3_64_intdigest(registered_domain(host_name).encode())

@@ -1,0 +1,96 @@
+"""What a crawl folder knows about URLs, read without disturbing a crawl that is running."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from webcrawl.errors import UserError
+from webcrawl.frontier import keys, trap_records
+from webcrawl.frontier.hosts import HostRecord, decode_host
+from webcrawl.frontier.records import State, UrlRecord, decode_entry, decode_url
+from webcrawl.frontier.store import Store
+from webcrawl.frontier.trap_records import TrapRecords
+from webcrawl.storage.folder import CrawlFolder
+from webcrawl.urls import host_of
+
+_ATTEMPTS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    key: bytes
+    #: Complete, whatever its state: `url`, `via`, `found_at` and `hints` are filled in.
+    record: UrlRecord
+    #: The retired pattern or ignored parameter that keeps it out.
+    held_for: str | None = None
+    #: Why its host is parked, if it is.
+    parked: str = ""
+
+
+class History:
+    """The crawl as of its last commit before this was opened. Open another to see later ones."""
+
+    def __init__(self, folder: CrawlFolder) -> None:
+        paths = sorted(path.parent for path in folder.path.glob("state/*/CURRENT"))
+        self._stores = [_open(path) for path in paths]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for store in self._stores:
+            store.close()
+
+    def find(self, url: str) -> Known | None:
+        """`url` is normalised."""
+        known = self._read(keys.url_key(keys.host_id(host_of(url)), url))
+        if known and not known.record.url:
+            known.record.url = url
+        return known
+
+    def chain(self, known: Known) -> list[Known]:
+        """The URLs that led to this one, from the seed on, as far as this folder has them."""
+        found: dict[bytes, Known] = {}
+        via = known.record.via
+        while via and via != known.key and via not in found and (earlier := self._read(via)):
+            found[via], via = earlier, earlier.record.via
+        return list(reversed(found.values()))
+
+    def host(self, name: str) -> HostRecord | None:
+        key = keys.HOSTS + keys.host_id(name)
+        return next((decode_host(saved) for s in self._stores if (saved := s.get(key))), None)
+
+    def decisions(self) -> Iterator[tuple[str, list[str]]]:
+        """Each host that has retired patterns or ignored parameters, with their names."""
+        for store in self._stores:
+            yield from trap_records.decisions(store)
+
+    def _read(self, key: bytes) -> Known | None:
+        found = [(store, decode_url(saved)) for store in self._stores if (saved := store.get(key))]
+        if not found:
+            return None
+        # While a shard moves, two stores have it.
+        store, record = max(found, key=lambda pair: pair[1].fetched_at)
+        host_id, parked = key[1:10], ""
+        if record.place and (queued := store.get(keys.QUEUES + host_id + record.place)):
+            record = UrlRecord.of(decode_entry(queued), record.state)
+            if host := store.get(keys.HOSTS + host_id):
+                parked = decode_host(host).clock.parked
+        turned_away = record.state in (State.REFUSED, State.SKIPPED)
+        held = TrapRecords(store).held(key) if turned_away else None
+        held_for = held.decision if held and held.reason == record.cause else None
+        return Known(key, record, held_for, parked)
+
+
+def _open(path: Path) -> Store:
+    for attempt in range(_ATTEMPTS):
+        try:
+            return Store(path, read_only=True)
+        except OSError as error:  # a running crawl may have replaced a file meanwhile
+            failure = error
+            time.sleep(0.05 * attempt)
+    raise UserError(f"Cannot read {path}: {failure}")

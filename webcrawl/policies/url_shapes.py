@@ -1,0 +1,102 @@
+"""What a URL's spelling says: its pattern, its parameters, and whether it mirrors another."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+TOKEN = "{token}"
+
+_MOST_VARIABLES = 12
+_NUMBER = re.compile(r"(?<!%)(?<!%[0-9A-F])[0-9]+")
+_TOKEN = re.compile(
+    r"[0-9a-fA-F]{8}-[0-9a-fA-F-]{27}|(?=[0-9]*+[a-fA-F])(?=[a-fA-F]*+[0-9])[0-9a-fA-F]{8,}"
+    r"|[0-9]{9,}|(?=\D*+\d++\D++\d)[0-9A-Za-z]{10,}|[A-Za-z]{24,}"
+    r"|(?=[^A-Z]*+[A-Z])(?=\D*+\d++\D++\d)[\w.=%-]{20,}|\([A-Z]\([\w()-]{16,}\)\)"
+)
+_LANGUAGE = r"[a-z]{2}(?:[-_][A-Za-z]{2,4})?"
+_LANGUAGE_PARTS = re.compile(rf"[/.]{_LANGUAGE}(?=[/.?]|$)|[?&]\w+={_LANGUAGE}(?=&|$)")
+_PATH_PARAMETER = re.compile(r";([\w.-]+)=([^;/]*)")
+_ESCAPED_LETTER = re.compile(r"%[89A-F]")
+is_language = re.compile(_LANGUAGE).fullmatch
+
+
+class Variable(NamedTuple):
+    """A parameter in the query or the path, or a path segment that looks like a token."""
+
+    #: Ends in TOKEN if the value looks like one, as `sid=7` and `sid=9f3c…` are not alike.
+    name: str
+    value: str
+    start: int
+    end: int
+
+
+def is_token(value: str) -> bool:
+    return len(value) >= 8 and bool(_TOKEN.fullmatch(value)) and not _ESCAPED_LETTER.search(value)
+
+
+def pattern_of(url: str) -> str:
+    """A coarse name for URLs that one program is likely to serve: /events/N/N, /shop?, /help/**"""
+    path, query, _ = url[url.index("/", 8) + 1 :].partition("?")
+    segments = (_PATH_PARAMETER.sub("", path) if ";" in path else path).rstrip("/").split("/")
+    first = segments[0]
+    if len(segments) == 1 and not query:
+        return "/*" if first else "/"
+    first = TOKEN if is_token(first) else _NUMBER.sub("N", first[:40])
+    rest = ["N" if segment[:1].isdigit() else "*" for segment in segments[1:5]]
+    if len(segments) > 5 or rest.count("*") > 1:
+        rest = ["**"]
+    return "/".join(["", first, *rest]) + query
+
+
+def variables(url: str) -> list[Variable]:
+    start = url.index("/", 8)
+    path, _, query = url[start:].partition("?")
+    found = []
+    if ";" in path:
+        for match in _PATH_PARAMETER.finditer(url, start, start + len(path)):
+            found.append(_named(f";{match[1]}", match[2], *match.span()))
+    position, previous = start, ""
+    for segment in path.split("/")[1:]:
+        if is_token(value := segment.partition(";")[0]):
+            name = f"/{_NUMBER.sub('N', previous[:40])}/{TOKEN}" if previous else f"/{TOKEN}"
+            found.append(Variable(name, value, position, position + len(value) + 1))
+        position, previous = position + len(segment) + 1, segment
+    for pair in query.split("&") if query else ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            name, value = "", name
+        found.append(_named(f"?{name}", value, position + 1, position + len(pair) + 2))
+        position += len(pair) + 1
+    return found[-_MOST_VARIABLES:]
+
+
+def _named(name: str, value: str, start: int, end: int) -> Variable:
+    return Variable(f"{name[:40]}={TOKEN if is_token(value) else ''}", value, start, end)
+
+
+def without(url: str, unwanted: Collection[Variable]) -> str:
+    for variable in sorted(unwanted, key=lambda variable: -variable.start):
+        url = url[: variable.start] + url[variable.end :]
+    address, mark, query = url.rstrip("&?").partition("?")
+    return address + ("" if address.count("/") > 2 else "/") + mark + query
+
+
+def copies_allowed(url: str, original: str) -> int:
+    """How many copies of a page an honest site may have, judging by where this one is.
+
+    Translations and the versions of a manual keep a page's name and its depth in the tree.
+    """
+    ours, theirs = _segments(url), _segments(original)
+    if ours[-1] != theirs[-1] or any(found.name.endswith(TOKEN) for found in variables(url)):
+        return 0
+    if ours != theirs and ours[-1].isdigit():  # the same day of another month
+        return 0
+    return 50 if len(ours) == len(theirs) else 2
+
+
+def _segments(url: str) -> list[str]:
+    path, mark, query = _LANGUAGE_PARTS.sub("", url[url.index("/", 8) :]).partition("?")
+    *folders, name = path.removesuffix("index.html").strip("/").split("/")
+    return [*folders, name + mark + query]
