@@ -1,0 +1,94 @@
+"""The link graph with its anchor text: a line of JSON for each page, compressed in blocks."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import BinaryIO, NamedTuple
+
+from msgspec import Struct, json
+
+from webcrawl.errors import UserError
+from webcrawl.storage.itemlog import ROTATE_AT
+from webcrawl.storage.outputs import Outputs
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+#: Large enough to hold several pages of a site, whose shared menu then costs next to nothing.
+_BLOCK_SIZE = 1 << 20
+_READ_SIZE = 1 << 14
+_NOTHING: Mapping[str, int] = MappingProxyType({})
+
+
+class PageLinks(NamedTuple):
+    url: str
+    #: Each distinct target with its anchor text, which may be empty.
+    links: list[tuple[str, str]]
+
+
+class _Line(Struct, gc=False):
+    url: str
+    links: list[str]
+    anchors: list[str]
+
+
+_encode_into = json.Encoder().encode_into
+_decode_lines = json.Decoder(_Line).decode_lines
+
+
+class LinkLog:
+    def __init__(self, outputs: Outputs) -> None:
+        self._series = outputs.series("links", "jsonl.zst", ROTATE_AT)
+        self._block = bytearray()
+        self._compressor = zstd.ZstdCompressor(level=-1)
+
+    def append(self, url: str, links: list[str], anchors: list[str]) -> None:
+        """`anchors` holds the text of each of `links`."""
+        _encode_into(_Line(url, links, anchors), self._block, -1)
+        self._block += b"\n"
+        if len(self._block) >= _BLOCK_SIZE:
+            self.flush()
+
+    def flush(self) -> None:
+        """Call before each commit, so that a committed length is always the end of a block."""
+        if self._block:
+            self._series.append(
+                self._compressor.compress(self._block, self._compressor.FLUSH_FRAME)
+            )
+            self._block = bytearray()
+
+
+def iter_links(
+    folder: Path, lengths: Mapping[str, int], after: Mapping[str, int] = _NOTHING
+) -> Iterator[PageLinks]:
+    """The pages between two sets of committed lengths. A revisited page can come again."""
+    for name in sorted(name for name in lengths if name.startswith("links/")):
+        path, offset, length = folder / name, after.get(name, 0), lengths[name]
+        if offset >= length:
+            continue
+        if not path.is_file() or path.stat().st_size < length:
+            raise UserError(f"{path} is missing or cut short: the crawl wrote {length} bytes.")
+        with path.open("rb") as file:
+            file.seek(offset)
+            try:
+                for block in _blocks(file, length):
+                    for line in _decode_lines(block):
+                        yield PageLinks(line.url, list(zip(line.links, line.anchors, strict=True)))
+            except (zstd.ZstdError, ValueError) as error:
+                raise UserError(f"{path} is damaged: {error}") from None
+
+
+def _blocks(file: BinaryIO, end: int) -> Iterator[bytes]:
+    while file.tell() < end:
+        frame, pieces = zstd.ZstdDecompressor(), []
+        while not frame.eof:
+            if not (data := file.read(min(_READ_SIZE, end - file.tell()))):
+                raise ValueError("its last block is incomplete")
+            pieces.append(frame.decompress(data))
+        file.seek(-len(frame.unused_data), 1)
+        yield b"".join(pieces)
