@@ -109,7 +109,7 @@ def product_page(pages, hit):
 
 def run(label, words, folder):
     """The rows by URL, and the CPU seconds of the whole process."""
-    words += ["-o", f"{label}.jsonl", *(f"-s{name}={value}" for name, value in SETTINGS.items())]
+    words += ["-O", f"{label}.jsonl", *(f"-s{name}={value}" for name, value in SETTINGS.items())]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("SCRAPY")}
     process = subprocess.Popen([sys.executable, "-m", *words], cwd=folder, env=environment)
     _, status, usage = os.wait4(process.pid, 0)

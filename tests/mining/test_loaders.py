@@ -1,3 +1,4 @@
+# ruff: noqa: E501 (tables of cases)
 """Loaders, processors and structured data."""
 
 import json
@@ -42,6 +43,9 @@ def json_ld(value):
         ("<p id=x>0</p>", Number(), 0),
         ("<p id=x><del>$30</del> <ins>$20</ins></p>", Price(), 20),
         ("<p id=x><b class=old-price><b>۹۰</b> تومان</b><b>۸۰</b><i>تومان</i></p>", Price(), 80),
+        ("<p id=x><b>$19</b><span class=price-cents>99</span></p>", Price(), 19.99),
+        ("<p id=x><b>$30</b><b>20</b></p>", Price(), None),
+        ("<p id=x><a class=bold-price href=/strike>$5</a><i>$5.00</i></p>", Price(), 5),
         ("<p id=x>$19<sup>99</sup></p>", Price(), 19.99),
         ("<p id=x><time datetime=2024-03-20T10:00Z>Wed</time></p>", DateTime(), "2024-03-20T10:00:00+00:00"),
         ("<p id=x>24|03|20</p>", Date(format="%y|%m|%d"), "2024-03-20"),
@@ -127,6 +131,7 @@ def test_a_pattern_that_backtracks_costs_one_value(monkeypatch):
         '//<![CDATA[\n{"@type": "Product", /* a note */ "name": "It\\\'s", "a": [1,],}\n//]]>',
         '<!-- {"@type": "WebSite"}{"@type": "Product", "x": "a\n\\d//", "name": "It&#39;s"}; -->',
         "{&quot;@type&quot;: &quot;Product&quot;, &quot;name&quot;: &quot;It's&quot;}",
+        '{"@type": "Product", "description": "A 5" cup, "new", too", "name": "It\'s"}',
         '{"@type": "WebPage", "mainEntity": {"@type": "Product", "name": "It\'s"}}',
     ],
 )
@@ -207,3 +212,9 @@ def test_references_that_form_a_web_are_refused():
     )
     with pytest.raises(PageTooCostlyError):
         products(html, "name")
+
+
+def test_microdata_that_nests_under_many_names_is_walked_once():
+    html = "<div itemscope>" + '<div itemscope itemprop="a b c d">' * 60
+    html += "<div itemprop=e itemscope itemtype=Product><b itemprop=name>Tea"
+    assert Loader(response=page(html)).add_data("x", "Product.name").load_item() == {"x": "Tea"}

@@ -1,3 +1,4 @@
+# ruff: noqa: E501 (tables of cases)
 """Numbers, prices, dates and text, as sites write them."""
 
 import random

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import sys
 import tempfile
@@ -47,6 +48,8 @@ class Command(ScrapyCommand):
 
         if len(args) not in (1, 2):
             raise UsageError
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             rules = read_rules(args[0])
             seeds = read_seeds(rules.arguments.get("seeds", ""), lambda problem: None)
@@ -81,6 +84,7 @@ class Command(ScrapyCommand):
         with tempfile.TemporaryDirectory() as folder:
             crawler = self.crawler_process.create_crawler(OnePage)
             own = {"CRAWL_DIR": folder, "WARC_ENABLED": False, "RETRY_TIMES": 0, "FEEDS": {}}
+            own |= {"CRAWL_WORKERS": 1, "REDIS_URL": None}
             crawler.settings.setdict(own, "cmdline")
             self.crawler_process.crawl(crawler, seeds=url, scope="web")
             self.crawler_process.start()

@@ -18,6 +18,7 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 _NOT_A_NAME = re.compile(r"^(?:https?:|www\.|[@/#])|^[\W\d]*$")
+_SITE_NAME = re.compile(r" [|–—·»:-]+ ")
 _LONGEST_NAME = 150
 _LISTINGS = ("CollectionPage", "ProfilePage", "SearchResultsPage", "Product")
 _ARTICLE_ELEMENT = re.compile(r"<article[\s>]", re.IGNORECASE)
@@ -45,6 +46,15 @@ def is_article(page: Source) -> bool:
     lines = [len(line) for line in page.text().split("\n")]
     prose = sum(length for length in lines if length >= _PARAGRAPH)
     return prose >= _PROSE and (kind == "article" or prose * 2 > sum(lines))
+
+
+def without_site_name(headline: str | None, headings: list[str] | None) -> str | None:
+    """A title such as "Tea | The Daily" is cut back to the heading that the page shows."""
+    for heading in headings or ():
+        rest = headline.removeprefix(heading) if headline else ""
+        if rest != headline and _SITE_NAME.match(rest) and len(heading) > len(rest) / 2:
+            return heading
+    return headline
 
 
 @dataclass(frozen=True, kw_only=True)

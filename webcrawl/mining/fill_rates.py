@@ -57,7 +57,7 @@ class FillRates:
             count_unreadable(self._session, visit, page)
 
     def _report(self) -> Iterator[tuple[str, str]]:
-        tally = self._session.tally
+        tally = self._session.total().tally
         filled, empty, unreadable = (by_cause(tally, g) for g in ("filled", "empty", "unreadable"))
         rates = []
         for name in dict.fromkeys([*self._fields, *filled, *empty]):

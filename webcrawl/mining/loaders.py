@@ -14,10 +14,13 @@ from scrapy.loader import ItemLoader
 from webcrawl.mining.context import Markup
 from webcrawl.mining.processors import FIELD, Price, Processor, Text
 from webcrawl.mining.responses import source_of
+from webcrawl.mining.selectors import Budget
 from webcrawl.mining.source import Source
 from webcrawl.mining.values import columns
 
 _TEXT, _AS_IT_IS = Text(), Identity()
+#: All matches are copied out, and on a real page `div` can repeat it dozens of times.
+_MOST_COPIES = 64
 
 
 def _first(found: list[Any]) -> Any:
@@ -124,7 +127,10 @@ class Loader(ItemLoader):
         found = _Selected()
         for query in arg_to_iter(queries):
             matches = getattr(self.selector, syntax)(query, **variables)
-            found += self._track_rule(name, syntax, query, [*map(_as_match, matches)])
+            texts: Iterable[str] = map(_as_match, matches)
+            if (response := self.context.get("response")) is not None:
+                texts = Budget(len(response.body), _MOST_COPIES).spend(texts)
+            found += self._track_rule(name, syntax, query, list(texts))
         return found
 
 

@@ -119,7 +119,7 @@ class _Product:
         offers: list[Node] = []
         for offer in self._data.nodes(node, "offers")[:_MOST_OFFERS]:
             inner = self._data.nodes(offer, "offers")[: _MOST_OFFERS - len(offers)]
-            shared = {key: offer[key] for key in ("priceCurrency", "availability") if key in offer}
+            shared = {key: offer[key] for key in offer.keys() & {"priceCurrency", "availability"}}
             offers += [{**shared, **each} for each in inner if "price" in each] or [offer]
         return offers or ([node] if "price" in node else [])
 

@@ -86,10 +86,16 @@ def read_rules(spec: str) -> Rules:
     except RecursionError:
         raise UserError(f"{name} is nested too deeply") from None
     except tomllib.TOMLDecodeError as error:
-        hint = " Put a regular expression in 'single quotes'." * ("\\" in str(error))
-        raise UserError(f"{name} is not TOML: {error}.{hint}") from None
+        raise UserError(f"{name} is not TOML: {error}{_hint(str(error), text)}") from None
     except (_MistakeError, UserError) as error:
         raise UserError(f"{name}: {error}") from None
+
+
+def _hint(error: str, text: str) -> str:
+    """The line at fault, in a form that shows invisible characters."""
+    number = re.search(r"at line (\d+)", error)
+    line = ": " + repr(text.split("\n")[int(number[1]) - 1][:200]) if number else ""
+    return line + ". Put a regular expression in 'single quotes'." * ("\\" in error)
 
 
 def _read_text(path: Path) -> str:

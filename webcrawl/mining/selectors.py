@@ -21,7 +21,8 @@ Columns = Sequence[Iterable[str]]
 _MOST_STREAMED = 300_000_000
 _DEEPEST = 2048
 _LOOKS_LIKE_XPATH = re.compile(
-    r"\s*(?:[/(@]|\.\.?(?:/|\s*$)|[a-z-]+\(|[a-z-]+(?:self|sibling|ancestor|parent)::|(?:ancestor|parent|self)::)"
+    r"\s*(?:[/(@]|\.\.?(?:/|\s*$)|[a-z-]+\("
+    r"|(?:ancestor|attribute|child|descendant|following|parent|preceding|self)[a-z-]*::)"
 )
 _FROM_THE_ROOT = re.compile(r"(^[\s(]*|\|\s*)//")
 _LITERAL = re.compile(r""""[^"]*"|'[^']*'""")
@@ -96,8 +97,8 @@ class Selection:
             return self.by_streaming(page)
         return self.on_tree(page)
 
-    def _budget(self, page: Source) -> _Budget:
-        return _Budget(len(page.html) * (8 + len(self._on_page) + len(self._in_rows)) + 1_000_000)
+    def _budget(self, page: Source) -> Budget:
+        return Budget(len(page.html), 32 + len(self._on_page) + len(self._in_rows))
 
     def by_streaming(self, page: Source) -> tuple[Columns, Iterable[Columns]]:
         assert self._plan is not None
@@ -121,11 +122,11 @@ class Selection:
         return [budget.spend(_matches(path, root)) for path in self._on_page], rows
 
 
-class _Budget:
+class Budget:
     """Counts the characters that are read from one page's matches."""
 
-    def __init__(self, characters: int) -> None:
-        self._left = characters
+    def __init__(self, page_length: int, copies: int) -> None:
+        self._left = page_length * copies + 1_000_000
 
     def spend(self, matches: Iterable[str]) -> Iterator[str]:
         for match in matches:

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
+from webcrawl.arguments import choice
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.components.session import Session
 from webcrawl.extraction.page import PageLimits, sniff_kind
+from webcrawl.extraction.text import find_extractor
 from webcrawl.frontier.ledger import Visit
 from webcrawl.mining.context import PageTooCostlyError
 from webcrawl.mining.responses import header, source_of
@@ -45,11 +47,16 @@ class MiningSpider(SeededSpider):
         super().__init__(name, **{**self.defaults, **arguments})
         self._page_options: dict[str, Any] = {}
         self._given = set(arguments)
+        self._extractor = "fast"
 
     def configure(self, saved: dict[str, Any] | None) -> Bounds:
         # An argument that an earlier run was given holds, even where there is a default.
         for key in self.defaults.keys() & (saved or {}).keys() - self._given:
             del self.arguments[key]
+        extractors = "fast", "precise", "none"
+        self._extractor = choice("TEXT_EXTRACTOR", self.settings["TEXT_EXTRACTOR"], extractors)
+        if self._extractor != "none":
+            find_extractor(self._extractor)  # fail now if its library is missing
         return super().configure(saved)
 
     def open(self) -> None:
@@ -66,8 +73,12 @@ class MiningSpider(SeededSpider):
         return self.page(response).links
 
     def page(self, response: Response) -> Source:
-        """The page's links, main text, language and structured data."""
+        """The page's links, language and structured data."""
         return source_of(response, **self._page_options)
+
+    def main_text(self, response: Response) -> str:
+        """Without menus and footers, by the TEXT_EXTRACTOR setting."""
+        return "" if self._extractor == "none" else self.page(response).text(self._extractor)
 
     def parse(self, response: Response, **kwargs: Any) -> Iterable[Any]:
         visit = self.visit_of(response)
@@ -101,7 +112,9 @@ class MiningSpider(SeededSpider):
     def _resolved(links: Iterable[str], page: Source) -> list[str]:
         if links is page.links or page.nofollow:
             return page.links
-        return resolve_all([*links, *page.refreshes], page.context.base or page.url, page.context.encoding)
+        return resolve_all(
+            [*links, *page.refreshes], page.context.base or page.url, page.context.encoding
+        )
 
 
 def count_unreadable(session: Session, visit: Visit, page: Source) -> None:
@@ -110,9 +123,8 @@ def count_unreadable(session: Session, visit: Visit, page: Source) -> None:
         return
     for field, text, reason in page.examples:
         if session.tally[f"unreadable/{field}"] < _EXAMPLES_LOGGED:
-            logger.info(
-                "Cannot read %s from “%s” (%s): %s", field, printable(text), reason, page.url
-            )
+            shown = printable(text)
+            logger.info("Cannot read %s from “%s” (%s): %s", field, shown, reason, page.url)
     counts = {f"unreadable/{field}": count for field, count in page.unreadable.items()}
     visit.deferred.append(partial(session.tally.update, counts))
     page.unreadable.clear()

@@ -26,12 +26,15 @@ _SCHEMA = (
 _DEEPEST = 40
 #: References can form a web, in which a short path has a huge number of ends.
 _MOST_STEPS = 300_000
-_CHARACTERS_PER_STEP = 100
+_CHARACTERS_PER_STEP = 30
+# A quote ends a string only where JSON could go on: templates often leave inner ones unescaped.
+_GOES_ON = r'\s*+(?:[:\]}]|/[/*]|,\s*+(?:["{\[\]},/]|\Z)|\Z)|\s++"'
 _SLIPS = re.compile(
-    r'("(?:[^"\\]++|\\.)*+"?)|//[^\n]*+|/\*.*?(?:\*/|\Z)|<!--|-->|<!\[CDATA\[|\]\]>|,(?=\s*+[]},])',
+    rf'"((?:[^"\\]++|\\.|"(?!{_GOES_ON}))*+)"?'
+    r"|//[^\n]*+|/\*.*?(?:\*/|\Z)|<!--|-->|<!\[CDATA\[|\]\]>|,(?=\s*+[]},])",
     re.DOTALL,
 )
-_ESCAPE = re.compile(r'(\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))|\\(\')?')
+_ESCAPE = re.compile(r"""(\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))|\\(')|["\\]""")
 _NEXT_VALUE = re.compile(r"[\[{]")
 _PREFIX = re.compile(r"^(?:https?://(?:www\.)?(?:schema|data-vocabulary)\.org/|schema:)")
 _KINDS = {
@@ -97,10 +100,13 @@ class StructuredData:
 
     def of_kind(self, kind: str, nodes: list[Node]) -> list[Node]:
         """The nodes of this type that are nearest the top: not a product's related products."""
-        for _ in range(_DEEPEST):
+        seen: set[int] = set()
+        while nodes:
             if found := [node for node in nodes if is_a(node, kind)]:
                 return found
-            nodes = [v for node in nodes for vs in node.values() for v in vs if type(v) is dict]
+            seen.update(map(id, nodes))
+            inner = {id(v): v for node in nodes for vs in node.values() for v in vs}
+            nodes = [v for key, v in inner.items() if type(v) is dict and key not in seen]
         return []
 
     def nodes(self, node: Node, path: str) -> list[Node]:
@@ -184,7 +190,7 @@ def _read_json(script: str) -> list[Any]:
         pass
     if '"' not in script:
         script = decode_entities(script)
-    script = _SLIPS.sub(lambda found: _ESCAPE.sub(_mend_escape, found[1] or ""), script)
+    script = _SLIPS.sub(_mend, script)
     values, position = [], 0
     while start := _NEXT_VALUE.search(script, position):
         value, position = _DECODER.raw_decode(script, start.start())
@@ -192,8 +198,10 @@ def _read_json(script: str) -> list[Any]:
     return values
 
 
-def _mend_escape(found: re.Match[str]) -> str:
-    return found[1] or found[2] or "\\\\"
+def _mend(slip: re.Match[str]) -> str:
+    if slip[1] is None:
+        return ""
+    return '"' + _ESCAPE.sub(lambda found: found[1] or found[2] or "\\" + found[0], slip[1]) + '"'
 
 
 def _read_microdata(root: Any) -> list[Node]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from html import unescape
+from itertools import pairwise
 
 from webcrawl import persian
 from webcrawl.extraction.nesting import BLOCKS, TABLE_PARTS
@@ -16,10 +17,11 @@ _GAPS = {**dict.fromkeys(_BREAKING, "\n"), "td": " ", "th": " "}
 _UNSEEN = frozenset({"noscript", "template", "svg"})
 _STRUCK = frozenset({"del", "s", "strike"})
 _STRUCK_BY_STYLE = re.compile(
-    r"line-through|strike|price[-_]*(?:old|was|before)|(?:old|was|before|compare[-_]at)[-_]*price"
-    r"|screen-reader-text",
+    r"""(?:class|style)=["']?[^"'=]{0,300}?(?<![a-z])(?<!has-)(?:line-through|strike"""
+    r"|price[-_]*(?:old|was|before)|(?:old|was|before|compare[-_]at)[-_]*price|screen-reader-text)",
     FLAGS,
 )
+_EMPTY = frozenset({"img", "input", "meta", "link", "br", "hr"})
 _SOLE_RAW_TEXT = re.compile(
     rf"<(title|textarea|script|style){NAME_END}[^>]*+>(.*?)(?:</\1[^>]*+>)?\Z", FLAGS | re.DOTALL
 )
@@ -27,14 +29,18 @@ _ATTRIBUTE = re.compile(rf"([^{SPACE}/>=]++)[{SPACE}]*+({VALUE})?")
 _CLOSED_REFERENCE = re.compile(r"&#?\w{1,32};")
 _ENDLESS_NUMBER = re.compile(r"&#[0-9]{100,};?")  # unescape() raises on these
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f]")
-_CENTS = re.compile(r"(?<=\d)[.,]?<sup\b[^<>]*+>[.,]?(\d\d)</sup>", FLAGS)
+_CENTS = re.compile(
+    r"(?<=\d)[.,]?(?:</\w++>)?<(?:sup|span(?=[^<>]{0,200}(?:cents|fraction|decimal)))\b[^<>]*+>"
+    r"[.,]?(\d\d)</(?:sup|span)>",
+    re.IGNORECASE,
+)
 
 
 def html_text(html: str, *, for_price: bool = False) -> str:
     """What a reader sees, with a line for each block. `for_price` drops what is struck out."""
     if raw := _SOLE_RAW_TEXT.match(html):
         return raw[2] if raw[1].lower() in ("script", "style") else decode_entities(raw[2])
-    if for_price and "<sup" in html:
+    if for_price:
         html = _CENTS.sub(r"٫\1", html)  # a mark that can only be decimal
     pieces, position = [], 0
     hidden, depth, opened = "", 0, {"p", "br"}
@@ -53,6 +59,11 @@ def html_text(html: str, *, for_price: bool = False) -> str:
             pieces.append(_GAPS[name])
     if not hidden:
         pieces.append(html[position:].replace("\n", " "))
+    if for_price:  # the digits of neighbouring elements are not one number
+        pieces = [piece for piece in pieces if piece]
+        for number, (left, right) in enumerate(pairwise(pieces)):
+            if left[-1].isdigit() and right[0].isdigit():
+                pieces[number] += " "
     return decode_entities("".join(pieces))
 
 
@@ -60,7 +71,9 @@ def _hides(name: str, token: re.Match[str], for_price: bool) -> bool:
     if token.start() == 0 or token[0].endswith("/>"):  # what was selected is wanted
         return False
     return name in _UNSEEN or (
-        for_price and name != "img" and (name in _STRUCK or bool(_STRUCK_BY_STYLE.search(token[0])))
+        for_price
+        and name not in _EMPTY
+        and (name in _STRUCK or bool(_STRUCK_BY_STYLE.search(token[0])))
     )
 
 
