@@ -45,7 +45,7 @@ class Checkpoint:
         self.status = Status(lengths=saved.lengths, tally=saved.tally)
 
     async def commit(
-        self, status: Status, before_writing: Callable[[], Awaitable[None]] | None = None
+        self, status: Status, before_writing: Callable[[Changes], Awaitable[None]] | None = None
     ) -> Changes:
         """Commit everything up to this call. After an error, only `close` may follow."""
         status.lengths = self.outputs.flush()
@@ -54,7 +54,7 @@ class Checkpoint:
         changes = self.store.seal()
         await asyncio.to_thread(self.outputs.sync)
         if before_writing:
-            await before_writing()
+            await before_writing(changes)
         self.store.write_sealed()
         await asyncio.to_thread(self._publish, status)
         self.status = status
