@@ -3,6 +3,8 @@
 # The crawl folder. With no CRAWL_DIR, one is chosen under CRAWLS_ROOT.
 CRAWL_DIR = None
 CRAWLS_ROOT = "crawls"
+# Crawl folders whose archives stand in for the network.
+REPLAY_DIR: list[str] = []
 # The most work that a crash can undo, in seconds.
 CHECKPOINT_INTERVAL = 1.0
 # Stopping this early leaves room for the requests in flight and for the store's compactions.

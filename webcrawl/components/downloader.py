@@ -25,6 +25,7 @@ from webcrawl.components.dupefilter import frontier_url
 from webcrawl.components.internals.chains import DownloadChain, shorten_pipelines
 from webcrawl.components.internals.signals import QuickSignals, has_receivers
 from webcrawl.components.internals.trip import OneTaskTrips
+from webcrawl.components.opening import Configurable
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
 from webcrawl.components.throttle import Booking, TurnedAway, describe, note_answer, note_error
@@ -51,6 +52,8 @@ class Downloader(downloader.Downloader):
         self._stopped = False
         handlers = settings.getwithbase("DOWNLOAD_HANDLERS")
         self._own_schemes = tuple(f"{s}:" for s in ("http", "https") if not handlers.get(s))
+        # For an ordinary spider, Scrapy's middlewares do it, each at its place among the user's.
+        self._adds_headers = isinstance(crawler.spider, Configurable)
         self._default_headers = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS"))
         self._default_headers.setdefault("User-Agent", settings["USER_AGENT"])
         if settings.getbool("COMPRESSION_ENABLED"):
@@ -76,7 +79,8 @@ class Downloader(downloader.Downloader):
                 raise asyncio.CancelledError
             if trip and trip.refusal:
                 raise TurnedAway(trip.refusal)
-            self._add_default_headers(request.headers)
+            if self._adds_headers:
+                self._add_default_headers(request.headers)
             result = await self._chain.run(partial(self._obtain, trip), request)
         except Exception as error:
             self._stats.inc_value("downloader/exception_count")

@@ -130,7 +130,7 @@ class Robots:
         try:
             return await self._crawler.engine.download_async(request)
         except Exception as error:
-            if not self._crawler.engine.running:
+            if self._crawler.engine.start_time and not self._crawler.engine.running:
                 raise
             if isinstance(cause := error.__cause__, FetchError):
                 strike = max(2, strike_for_error(cause.cause, lasting=cause.lasting))
