@@ -11,6 +11,8 @@ from webcrawl.errors import UserError
 from webcrawl.policies.scope import SCOPES, Bounds
 
 BOUNDS = ("scope", "allow", "deny", "max_pages", "max_pages_per_host", "max_depth")
+#: These say how a crawl is kept fresh, and so do not make it another crawl.
+REVISITING = ("revisit", "budget", "min_interval", "max_interval")
 
 
 def _hint(given: str, known: Collection[str]) -> str:

@@ -6,7 +6,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from scrapy import signals
 from scrapy.crawler import Crawler
@@ -33,6 +33,14 @@ from webcrawl.summary import parked_urls
 logger = logging.getLogger(__name__)
 
 
+class Pacer(Protocol):
+    """Holds a crawl to a budget of fetches, and decides when it has no more to do."""
+
+    def allows(self, now: float) -> bool: ...
+    def has_work(self, *, queued: bool) -> bool: ...
+    def counts(self) -> dict[str, int]: ...
+
+
 class Session:
     """The extension through which the scheduler, the downloader and spiders share the crawl."""
 
@@ -44,6 +52,7 @@ class Session:
         self.failure: str | None = None
         #: Each gives more rows for the closing summary: a label and a text.
         self.reporters: list[Callable[[], Iterable[tuple[str, str]]]] = []
+        self.pacer: Pacer | None = None
         self.commit_due = asyncio.Event()
         self._broken = self._closing = False
         self._tasks: set[asyncio.Task[None]] = set()
@@ -106,6 +115,8 @@ class Session:
         """False without a lease, and while the visits in progress could spend `max_pages`."""
         node = self.team.node if self.team else None
         if node and not node.may_fetch(now):
+            return False
+        if self.pacer and not self.pacer.allows(now):
             return False
         if (limit := self.bounds.max_pages) is None or not self.frontier.pages_open:
             return True

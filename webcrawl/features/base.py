@@ -56,6 +56,7 @@ def provenance(visit: Visit, response: Response) -> dict[str, Any]:
         "status": response.status,
         "fetched_at": fetched_at.isoformat(timespec="seconds").replace("+00:00", "Z"),
         "depth": visit.lease.entry.depth,
+        "change": visit.change,
     }
     if "truncated" in response.flags:
         fields["truncated"] = (exchange and exchange.truncated) or "length"

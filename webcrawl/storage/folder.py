@@ -96,13 +96,15 @@ class CrawlFolder:
         return folder
 
     @classmethod
-    def for_command(cls, root: Path, spider: str, arguments: Mapping[str, Any]) -> CrawlFolder:
+    def for_command(
+        cls, root: Path, spider: str, arguments: Mapping[str, Any], *, even_finished: bool = False
+    ) -> CrawlFolder:
         """The unfinished crawl of this spider with these arguments, or else a new folder."""
         identity = xxh3_64_hexdigest(msgspec.json.encode(arguments, order="sorted"))[:8]
         stem = re.sub(r"[^\w-]", "_", spider) + "-" + identity
         serials = (path.name.rpartition("-")[2] for path in root.glob(f"{stem}-*"))
         last = max((int(serial) for serial in serials if serial.isdecimal()), default=1)
-        manifest = cls(root / f"{stem}-{last}").manifest()
+        manifest = None if even_finished else cls(root / f"{stem}-{last}").manifest()
         return cls(root / f"{stem}-{last + bool(manifest and manifest.finished)}")
 
     def manifest(self) -> Manifest | None:
