@@ -107,7 +107,8 @@ class Sitemap:
         self._encoding = "utf-8"
         if declared := _ENCODING.search(self._body, 0, 1024):
             with suppress(LookupError, ValueError):
-                if b"<a>\\u".decode(declared[1].decode()) == "<a>\\u":
+                # Python also has codecs that are no character sets.
+                if b"<a>\\u".decode(declared[1].decode(), "replace") == "<a>\\u":
                     self._encoding = declared[1].decode()
 
     def batches(self, *, cut_short: bool = False) -> Iterator[list[Listed]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
 from urllib.parse import unquote
@@ -13,9 +14,11 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from webcrawl.arguments import choice, pattern
 from webcrawl.components.seeded import SeededSpider
+from webcrawl.errors import UserError
 from webcrawl.extraction.page import Document
 from webcrawl.features.base import Feature
 from webcrawl.frontier.duplicates import DuplicateIndex
+from webcrawl.frontier.history import History
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import PAGES
@@ -87,7 +90,7 @@ class Novelty(Feature):
         page.soft_404 = is_soft_404(document.title, text, repeats_another=bool(original))
         if page.soft_404:
             self._count(visit, "marked/soft 404s")
-        if self._on:
+        if self._on and not visit.revisit:
             result = self._yield_of(host, entry.url, document, sketch, original)
             content: str | None = original or entry.url
             if page.soft_404 and result is not Yield.NEW:
@@ -102,8 +105,8 @@ class Novelty(Feature):
         if self._extractor == "none":
             result = Yield.NOTHING if original else Yield.NEW
         else:
-            result = self._judge.judge(site, url, sketch)
-        if result in (Yield.NEW, Yield.VARIED):
+            result = self._judge.judge(site, url, sketch, repeats_another=bool(original))
+        if result in (Yield.NEW, Yield.VARIED, Yield.COPY):
             return result
         allowed = copies_allowed(url, original) if original else 0
         if original and allowed and self._index.count_copy(host.id[:1], original) <= allowed:
@@ -116,16 +119,22 @@ class Novelty(Feature):
         return Yield.VARIED if self._judge.shows_more(site, self._body, outside) else result
 
     def _count(self, visit: Visit, name: str) -> None:
-        visit.deferred.append(partial(self._session.tally.update, (name,)))
+        if not visit.revisit:
+            visit.deferred.append(partial(self._session.tally.update, (name,)))
 
     def _report(self) -> Iterator[tuple[str, str]]:
-        found = decisions(self._session.frontier.store)
-        label = "Traps"
-        for host_name, names in islice(found, _HOSTS_SHOWN):
-            yield label, f"{host_name}: {unquote(', '.join(names))}"
-            label = ""
-        if more := sum(1 for _ in found):
-            yield "", f"and on {more:,} more hosts"
+        if self._session.manifest.workers == 1:
+            yield from _summary_rows(decisions(self._session.frontier.store))
+        else:
+            with suppress(UserError), History(self._session.folder) as history:
+                yield from _summary_rows(history.decisions())
+
+
+def _summary_rows(found: Iterator[tuple[str, list[str]]]) -> Iterator[tuple[str, str]]:
+    for number, (host_name, names) in enumerate(islice(found, _HOSTS_SHOWN)):
+        yield "" if number else "Traps", f"{host_name}: {unquote(', '.join(names))}"
+    if more := sum(1 for _ in found):
+        yield "", f"and on {more:,} more hosts"
 
 
 @lru_cache(maxsize=16_384)

@@ -27,6 +27,7 @@ from webcrawl.frontier.ledger import PAGE, Visit
 from webcrawl.frontier.records import MEDIA, PAGES, SITEMAP, Entry, State, decode_url
 from webcrawl.frontier.trap_records import SITEMAPS, host_key
 from webcrawl.items import Page
+from webcrawl.policies.importance import LISTED
 from webcrawl.policies.robots import RobotsRules
 from webcrawl.urls import host_of, normalize, origin_of
 
@@ -37,7 +38,7 @@ IN_ROBOTS, USUAL, LINKED, IN_INDEX = "robots.txt", "usual location", "link", "in
 
 # A host's linked pages go first, then its listed pages, and only then its next sitemap. So a
 # small budget is spent on linked pages, and reads no more sitemaps than it needs.
-_LISTED_PRIORITY, _SITEMAP_PRIORITY = -1000, -2000
+_LISTED_PRIORITY, _SITEMAP_PRIORITY = LISTED, LISTED - 1000
 _DEEPEST_INDEX = 5
 #: After so many in a row that add nothing, a host's others of that kind are left unread.
 _PATIENCE = {IN_INDEX: 100, LINKED: 10}
@@ -202,7 +203,7 @@ class Sitemaps(Feature):
 
     def _note_yield(self, visit: Visit, *, fruitful: bool) -> None:
         host, source = visit.lease.host, _source(visit.lease.entry)
-        if source in _PATIENCE:
+        if source in _PATIENCE and not visit.revisit:
             run = 0 if fruitful else self._fruitless_run(host, source) + 1
             self._store.put(_key(host, source.encode()), b"%d" % run)
 
@@ -210,7 +211,7 @@ class Sitemaps(Feature):
         return int(self._store.get(_key(host, source.encode())) or 0)
 
     def _check_patience(self, host: Host, entry: Entry) -> str | None:
-        source = _source(entry)
+        source = "" if entry.revisit else _source(entry)
         if source in _PATIENCE and self._fruitless_run(host, source) >= _PATIENCE[source]:
             return "fruitless feeds" if source == LINKED else "fruitless sitemaps"
         return None

@@ -120,19 +120,19 @@ class Traps:
 
     def _offer(self, host: Host, lore: Lore, name: str, links: list[str]) -> Offer:
         alike = promising = leads = 0
-        untried = set()
+        untried, last_lead = set(), ""
         for link in self._changed_links(host, name, links)[:_LINKS_EXAMINED]:
             unseen = self._frontier.seen.get(keys.url_key(host.id, link)) is None
             if (other := pattern_of(link)) == name:
                 alike += unseen
             elif (pattern := lore.pattern(other)).promising:
                 promising += 1
-                leads += unseen
+                leads, last_lead = leads + unseen, link if unseen else last_lead
                 if unseen and not pattern.new_pages:
                     untried.add(other)
         for other in untried:  # it may never be fetched, as when robots.txt forbids it
             lore.pattern(other).dry += 1
-        return Offer(alike, promising, leads)
+        return Offer(alike, promising, leads, last_lead)
 
     def _compare_variants(self, host: Host, lore: Lore, seen: Sighting, offer: Offer) -> bool:
         """Compare the page with any whose URL differs in one parameter. True if there was one."""
@@ -156,7 +156,9 @@ class Traps:
             elif other[8:] != seen.key[-8:]:  # not itself, as it would be after a crash
                 gave_more = seen.result in (Yield.NEW, Yield.VARIED)
                 for variable in group:
-                    same = other[:8] == content and not offer.leads
+                    # Links that pass the parameter on are unseen for that reason alone.
+                    leads = offer.leads and variable.name[1:] not in offer.last_lead
+                    same = other[:8] == content and not leads
                     _vote(lore, variable, address, gave_more=gave_more, same=same)
         return any(earlier.values())
 

@@ -27,6 +27,8 @@ class Yield(Enum):
 
 
 _GENERATION = 1_500_000
+#: A decision takes a long run of pages, so a few wrong answers do no harm.
+_FALSE_POSITIVES = 0.03
 _SENTENCES_KEPT = 400
 _SENTENCES_READ = 200
 _LABEL_WORDS = 12
@@ -48,10 +50,10 @@ _IMAGE = re.compile(rb"""<(?:img|video|source)\s[^<>]{0,500}?src\s*=\s*["']?([^"
 
 
 class Memory:
-    """Hashes that were seen lately, in a fixed 4 MB. What is forgotten only looks new again."""
+    """Hashes that were seen lately, in a fixed 3 MB. What is forgotten only looks new again."""
 
     def __init__(self) -> None:
-        self._young, self._old = Bloom(_GENERATION, 0.01), Bloom(_GENERATION, 0.01)
+        self._young, self._old = (Bloom(_GENERATION, _FALSE_POSITIVES) for _ in range(2))
         self._count = 0
 
     def __contains__(self, key: int) -> bool:
@@ -71,11 +73,15 @@ class NoveltyJudge:
     def __init__(self) -> None:
         self._memory = Memory()
 
-    def judge(self, site: int, url: str, sketch: Sketch) -> Yield:
+    def judge(self, site: int, url: str, sketch: Sketch, *, repeats_another: bool) -> Yield:
         memory = self._memory
         keys = [site ^ value for value in sketch.hashes]
         unseen = (s for s, key in zip(sketch.sentences, keys, strict=True) if key not in memory)
         verdict = self._read(site, url, unseen)
+        # Its original was read in another run or on another host, so nothing can be told.
+        forgotten = repeats_another and 2 * sum(map(memory.__contains__, keys)) < len(keys)
+        if forgotten and verdict is Yield.NEW:
+            verdict = Yield.COPY
         # A long page that is new leaves only its start, or it would push out many others.
         memory.add(keys[:_SENTENCES_KEPT] if verdict is Yield.NEW else keys)
         return verdict

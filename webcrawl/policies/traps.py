@@ -52,6 +52,7 @@ class Offer(NamedTuple):
     #: In patterns that have been giving new pages, and how many of those are unseen.
     promising: int = 0
     leads: int = 0
+    last_lead: str = ""
 
 
 class Pattern(Struct, array_like=True, gc=False):

@@ -36,6 +36,10 @@ def is_token(value: str) -> bool:
     return len(value) >= 8 and bool(_TOKEN.fullmatch(value)) and not _ESCAPED_LETTER.search(value)
 
 
+def _without_numbers(segment: str) -> str:
+    return segment[:40] if segment.isalpha() else _NUMBER.sub("N", segment[:40])
+
+
 def pattern_of(url: str) -> str:
     """A coarse name for URLs that one program is likely to serve: /events/N/N, /shop?, /help/**"""
     path, query, _ = url[url.index("/", 8) + 1 :].partition("?")
@@ -43,7 +47,7 @@ def pattern_of(url: str) -> str:
     first = segments[0]
     if len(segments) == 1 and not query:
         return "/*" if first else "/"
-    first = TOKEN if is_token(first) else _NUMBER.sub("N", first[:40])
+    first = TOKEN if is_token(first) else _without_numbers(first)
     rest = ["N" if segment[:1].isdigit() else "*" for segment in segments[1:5]]
     if len(segments) > 5 or rest.count("*") > 1:
         rest = ["**"]
@@ -60,8 +64,9 @@ def variables(url: str) -> list[Variable]:
     position, previous = start, ""
     for segment in path.split("/")[1:]:
         if is_token(value := segment.partition(";")[0]):
-            name = f"/{_NUMBER.sub('N', previous[:40])}/{TOKEN}" if previous else f"/{TOKEN}"
-            found.append(Variable(name, value, position, position + len(value) + 1))
+            name = f"/{_without_numbers(previous)}/{TOKEN}" if previous else f"/{TOKEN}"
+            end = position + len(value) + 1
+            found.append(Variable(name, value, position + 1, end + url.startswith("/", end)))
         position, previous = position + len(segment) + 1, segment
     for pair in query.split("&") if query else ():
         name, equals, value = pair.partition("=")
@@ -79,8 +84,7 @@ def _named(name: str, value: str, start: int, end: int) -> Variable:
 def without(url: str, unwanted: Collection[Variable]) -> str:
     for variable in sorted(unwanted, key=lambda variable: -variable.start):
         url = url[: variable.start] + url[variable.end :]
-    address, mark, query = url.rstrip("&?").partition("?")
-    return address + ("" if address.count("/") > 2 else "/") + mark + query
+    return url.rstrip("&?")
 
 
 def copies_allowed(url: str, original: str) -> int:
