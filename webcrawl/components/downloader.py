@@ -22,6 +22,7 @@ from twisted.internet.defer import Deferred
 
 from webcrawl.components import internals
 from webcrawl.components.dupefilter import frontier_url
+from webcrawl.components.intake import KEEP
 from webcrawl.components.internals.chains import DownloadChain, shorten_pipelines
 from webcrawl.components.internals.signals import QuickSignals, has_receivers
 from webcrawl.components.internals.trip import OneTaskTrips
@@ -105,8 +106,10 @@ class Downloader(downloader.Downloader):
 
     async def _obtain(self, trip: Trip | None, request: Request) -> Response:
         session = self._session
-        if trip and (exchange := session.archiving.replay(trip.visit)):
-            return self._transport.response(request, exchange)
+        if trip and trip.visit.archived:
+            to_disk = KEEP in request.meta
+            if exchange := await session.archiving.read_back(trip.visit, to_disk=to_disk):
+                return self._transport.response(request, exchange)
         if internals.has_delay(request):
             await internals.wait_out_delay(self, request)
         url = trip.url if trip and trip.request_url == request.url else frontier_url(request)
