@@ -11,13 +11,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from webcrawl.exchange import Exchange
 from webcrawl.frontier import keys
 from webcrawl.frontier.frontier import Frontier, Lease
 from webcrawl.frontier.postponed import set_aside
 from webcrawl.frontier.records import (
     PAGES,
+    REVISITS,
     Archived,
+    Marks,
+    Original,
     Progress,
     State,
     UrlRecord,
@@ -57,6 +62,15 @@ class Visit:
     finished: bool = False
     #: What the store knows of it.
     saved: Progress | None = None
+    #: Its lease as the frontier gave it, if that is not `lease`.
+    queued: Lease | None = None
+    marks: Marks | None = None
+    #: A check of a document that has been counted, so its outcome is not counted again.
+    revisit: bool = False
+    #: What its item says of it: "new", "changed" or "gone".
+    change: str = "new"
+    #: For a revisit: finds the archived response that a new one only repeats.
+    repeats: Callable[[Exchange], Original | None] | None = None
 
     @property
     def storable(self) -> bool:
@@ -74,6 +88,8 @@ class Ledger:
         self._interrupted: dict[bytes, Progress] = {}
         #: Visits that may yet turn out to be pages, and so spend the page budget.
         self.open_pages = 0
+        #: Sees each finished visit in its last commit, and gives the record to keep for it.
+        self.settle: Callable[[Visit, UrlRecord, float], UrlRecord] | None = None
 
     def open(self, shards: Iterable[int]) -> None:
         for shard in shards:
@@ -90,18 +106,21 @@ class Ledger:
 
     def begin(self, lease: Lease) -> Visit:
         self._frontier.take(lease)
-        visit = Visit(lease, lease.url_key)
+        visit = Visit(lease, lease.url_key, revisit=lease.entry.revisit)
+        if lease.entry.lane == REVISITS:
+            visit.queued = lease
+            visit.lease = lease._replace(entry=replace(lease.entry, lane=PAGES))
         if self._interrupted and (progress := self._interrupted.pop(visit.progress_key, None)):
             visit.archived, visit.output_written = progress.archived, progress.output_written
             visit.saved = progress
         self._unacknowledged.add(visit)
-        self._count_open(lease, 1)
+        self._count_open(visit, 1)
         return visit
 
     def finish(self, visit: Visit, now: float) -> None:
         """Write the visit's output, and acknowledge it unless children still depend on it."""
         lease = visit.lease
-        self._count_open(lease, -1)
+        self._count_open(visit, -1)
         if not visit.output_written:
             visit.output_written = True
             # If an errback gave items for the failure, they would be given again.
@@ -109,9 +128,11 @@ class Ledger:
             self.add_items(visit.items)
             for step in visit.deferred:
                 step()
-            if visit.outcome:
+            if visit.revisit:
+                visit.transient = False  # its schedule brings it back
+            elif visit.outcome:
                 self._tally[visit.outcome] += 1
-            lease.host.pages += visit.outcome == PAGE
+                lease.host.pages += visit.outcome == PAGE
             self._frontier.hosts.changed.add(lease.host)
         visit.items, visit.deferred, visit.finished = [], [], True
         self._frontier.budget_changed(lease.host)
@@ -131,7 +152,8 @@ class Ledger:
         self._frontier.take(lease)
         self._frontier.acknowledge(lease)
 
-    def _count_open(self, lease: Lease, change: int) -> None:
+    def _count_open(self, visit: Visit, change: int) -> None:
+        lease = visit.queued or visit.lease
         if lease.entry.lane == PAGES:
             self.open_pages += change
             lease.host.open_pages += change
@@ -145,8 +167,10 @@ class Ledger:
         if visit.transient:
             set_aside(self._frontier, visit.lease, visit.outcome, now)
         if not visit.superseded:
-            self._frontier.store.put(visit.key, encode(self._record(visit)))
-        self._frontier.acknowledge(visit.lease)
+            record = self._record(visit)
+            record = self.settle(visit, record, now) if self.settle else record
+            self._frontier.store.put(visit.key, encode(record))
+        self._frontier.acknowledge(visit.queued or visit.lease)
 
     @staticmethod
     def _record(visit: Visit) -> UrlRecord:
@@ -160,6 +184,8 @@ class Ledger:
             record.fetched_at, record.status = exchange.fetched_at, exchange.status
         if archived := visit.archived:
             record.archived, record.checksum = archived.position, archived.checksum
+        if visit.marks and state is State.FETCHED:
+            record.marks, record.lane = visit.marks, visit.lease.entry.lane
         return record
 
     def save(self) -> None:

@@ -5,14 +5,17 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, structs
 
 from webcrawl.exchange import WarcPosition
+from webcrawl.policies.importance import Merit
 
 encode = msgpack.Encoder().encode
 
 #: A host serves its lanes in turn, so that neither starves the other.
 PAGES, MEDIA = 0, 1
+#: Where pages wait to be fetched again, as no page budget closes it. Their visits see PAGES.
+REVISITS = 2
 #: The hint that marks an entry as a sitemap or a feed, and not a page.
 SITEMAP = "sitemap"
 
@@ -38,6 +41,26 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     unfiltered: bool = False
     #: How often it has been set aside.
     postponed: int = 0
+    #: What links have said for it, where the crawl is ordered by that.
+    merit: Merit | None = None
+    #: It has been fetched before, and is to be checked for a change.
+    revisit: bool = False
+
+    def as_revisit(self) -> Entry:
+        lane = REVISITS if self.lane == PAGES else self.lane
+        return structs.replace(self, lane=lane, revisit=True, unfiltered=True)
+
+
+class Marks(Struct, array_like=True, omit_defaults=True, gc=False):
+    """What a later fetch of a document is compared with. A hash that is not known is 0."""
+
+    etag: bytes = b""
+    last_modified: bytes = b""
+    #: Hashes of the decoded body, of a page's text and links, and of those without their noise.
+    body: int = 0
+    gist: int = 0
+    substance: int = 0
+    soft_404: bool = False
 
 
 class State(IntEnum):
@@ -71,12 +94,20 @@ class UrlRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     checksum: bytes = b""
     archived: WarcPosition | None = None
     hints: dict[str, Any] | None = None
+    #: As in its entry. Both go on growing with links that are found after it is fetched.
+    priority: int = 0
+    merit: Merit | None = None
+    #: Set for a document that can be revisited, with the lane that it came through.
+    marks: Marks | None = None
+    lane: int = PAGES
 
     @classmethod
     def of(cls, entry: Entry, state: State, cause: str = "") -> UrlRecord:
-        return cls(
-            state, entry.depth, b"", entry.url, entry.via, entry.found_at, cause, hints=entry.hints
-        )
+        record = cls(state, entry.depth, b"", entry.url, entry.via, entry.found_at, cause)
+        record.hints = entry.hints
+        if state is not State.REFUSED:
+            record.priority, record.merit = entry.priority, entry.merit
+        return record
 
 
 class Archived(NamedTuple):
@@ -84,6 +115,14 @@ class Archived(NamedTuple):
     checksum: bytes
     #: The URL whose record holds the payload, if that is another.
     duplicate_of: str | None = None
+
+
+class Original(NamedTuple):
+    """The record that holds what a later response only repeats."""
+
+    position: WarcPosition
+    checksum: bytes
+    fetched_at: float
 
 
 class Progress(Struct, array_like=True, gc=False):
