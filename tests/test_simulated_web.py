@@ -134,7 +134,7 @@ def test_news_pages_are_all_reachable_and_repeatable(web):
 
 def test_the_demo_has_six_sites_and_a_few_oddities(web):
     responses = list(walk(demo_web(web)).values())
-    assert len(web.sites) == 6 and len(responses) == 154
+    assert len(web.sites) == 6 and len(responses) == 156
     assert sorted(got.status for got in responses if got.status != 200) == [301, 404]
     assert sum(b'dir="rtl"' in got.body for got in responses) == 25
     assert sum("text/plain" in got.getheader("Content-Type") for got in responses) == 1

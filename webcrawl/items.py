@@ -22,6 +22,8 @@ class DocumentItem(_Unexported):
     fetched_at: str
     depth: int
     content_type: str
+    #: "new", or after a revisit "changed" or "gone".
+    change: str = "new"
     #: The record in the crawl folder's archive.
     warc_file: str | None = None
     warc_offset: int | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 from ipaddress import ip_address
-from typing import Any
+from typing import Any, cast
 
 from pydispatch.dispatcher import getAllReceivers
 from scrapy import Request, exceptions, signals
@@ -14,6 +14,8 @@ from scrapy.responsetypes import responsetypes
 from twisted.python.failure import Failure
 
 from webcrawl import clock
+from webcrawl.components.intake import KEEP, Intake, SpooledResponse, size_limits, start_of
+from webcrawl.components.session import Session
 from webcrawl.exchange import Exchange
 from webcrawl.net.client import Call, HttpClient
 from webcrawl.net.encodings import decode_content
@@ -50,6 +52,9 @@ class Transport:
         self._keep_truncated = settings.getbool("DOWNLOAD_KEEP_TRUNCATED")
         self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._retries = settings.getint("RETRY_TIMES") * settings.getbool("RETRY_ENABLED")
+        self._size_limits = size_limits(crawler)
+        #: By request id, from `fetch` to `check_whole`.
+        self._errors: dict[int, Exception] = {}
 
     async def fetch(
         self, request: Request, url: str, addresses: tuple[str, ...], *, lenient: bool
@@ -84,7 +89,26 @@ class Transport:
             )
         if has_receivers(self._crawler, signals.bytes_received):
             call.on_data = lambda data: self._announce(signals.bytes_received, request, data=data)
-        return await self._client.fetch(call)
+        if KEEP not in meta:
+            return await self._client.fetch(call)
+        try:
+            return await self._fetch_through(
+                Intake(self._crawler, self._size_limits, request, call), request, call
+            )
+        except OSError as error:  # the network's errors are FetchErrors, so this is the disk's
+            Session.of(self._crawler).fail(error)
+            raise
+
+    async def _fetch_through(self, intake: Intake, request: Request, call: Call) -> Exchange:
+        try:
+            exchange = await self._client.fetch(call)
+        except BaseException:
+            intake.abandon()
+            raise
+        exchange = intake.finish(exchange)
+        if intake.error:
+            self._errors[request.id] = intake.error
+        return exchange
 
     def _limit(self, meta: dict[str, Any]) -> int:
         return int(meta.get("download_maxsize", self._max_size)) or _UNLIMITED
@@ -102,6 +126,8 @@ class Transport:
     def check_whole(self, request: Request, truncated: str | None) -> None:
         """Raise what Scrapy raises for an incomplete body, unless the spider takes those."""
         meta = request.meta
+        if self._errors and (error := self._errors.pop(request.id, None)):
+            raise error
         if truncated is None or "_stop_download" in meta:
             return
         keep = meta.get("download_keep_truncated", self._keep_truncated)
@@ -119,7 +145,8 @@ class Transport:
 
     def response(self, request: Request, exchange: Exchange) -> Response:
         body, headers, flags = exchange.body, _headers(exchange.headers), []
-        if self._decompress and (encodings := exchange.headers.get(b"content-encoding")):
+        encodings = exchange.headers.get(b"content-encoding")
+        if self._decompress and not exchange.body_file and encodings:
             body, too_large = decode_content(body, encodings, self._limit(request.meta))
             dict.pop(headers, b"Content-Encoding")
             if too_large:
@@ -130,7 +157,9 @@ class Transport:
         kind = Response
         if self._decompress:
             kind = _class_for_type(exchange.header(b"content-type") or b"")
-        if kind is Response:
+        if exchange.body_file:
+            kind, body = SpooledResponse, start_of(exchange.body_file)
+        elif kind is Response:
             kind = responsetypes.from_args(headers, request.url, body=body)
         response = kind(
             request.url,
@@ -141,6 +170,9 @@ class Transport:
             protocol=exchange.protocol,
         )
         response.headers = headers
+        if exchange.body_file:
+            cast(SpooledResponse, response).path = exchange.body_file
+            request.meta["dont_cache"] = True
         if stop := request.meta.pop("_stop_download", None):
             response.flags.append("download_stopped")
             if stop.fail:

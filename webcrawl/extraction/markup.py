@@ -14,6 +14,7 @@ _SCHEMA = (
     Page()
     .field_all("hrefs", "a::attr(href), area::attr(href)")
     .field_all("frames", "frame::attr(src), iframe::attr(src)")
+    .field("embed", ":is(img, amp-img, source, video, embed, object)")
     .field("base", "base::attr(href)")
     .field("language", "html::attr(lang)")
     .field("title", "title::text")
@@ -27,12 +28,20 @@ _SCHEMA = (
 )
 # The tags that the schema reads, for pages that it cannot be given whole.
 _READ_TAGS = re.compile(
-    rf"(<(?:a|area|base|frame|html|iframe|link|meta){NAME_END}{TAG_REST}|<title>[^<]*+)"
+    rf"(<(?:a|area|base|frame|html|iframe|link|meta|img|source|video|embed|object)"
+    rf"{NAME_END}{TAG_REST}|<title>[^<]*+)"
     rf"|<(?:{OPAQUE})",
     FLAGS,
 )
 _FOLLOWED_RELATIONS = {"next", "prev", "previous", "alternate", "canonical"}
 _FEED_TYPES = ("application/rss", "application/atom", "application/rdf")
+#: Open Graph's and Twitter's names for a page's own picture or video.
+_SHARED_MEDIA = {
+    **dict.fromkeys(("og:image", "og:image:url", "og:image:secure_url"), "images"),
+    **dict.fromkeys(("twitter:image", "twitter:image:src"), "images"),
+    **dict.fromkeys(("og:video", "og:video:url", "og:video:secure_url"), "video"),
+    "twitter:player:stream": "video",
+}
 
 
 @dataclass(slots=True)
@@ -42,6 +51,10 @@ class Markup:
     hrefs: list[str] = field(default_factory=list)
     feeds: list[str] = field(default_factory=list)
     robots: list[str] = field(default_factory=list)
+    #: Whether it has a tag that shows media, and the kind of each address that meta tags name.
+    has_embeds: bool = False
+    shared_media: dict[str, str] = field(default_factory=dict)
+    image_alt: str = ""
     base: str | None = None
     canonical: str | None = None
     title: str = ""
@@ -57,6 +70,11 @@ def read_markup(html: str, agent: str) -> Markup:
         if link["rel"] and link["href"]:
             _read_link(markup, link["rel"].lower().split(), link["href"], link["type"] or "")
     meta = _read_meta(markup, found["meta"], agent)
+    markup.has_embeds = found["embed"] is not None
+    if markup.shared_media:
+        markup.image_alt = meta.get("og:image:alt", "")
+        if "html" in meta.get("og:video:type", ""):  # a player's page
+            markup.shared_media = {k: v for k, v in markup.shared_media.items() if v != "video"}
     title = found["title"] if found["title"] != found["icon_title"] else None
     markup.title = _one_line(title) or _one_line(meta.get("og:title"))
     markup.description = _one_line(meta.get("description") or meta.get("og:description"))
@@ -72,7 +90,7 @@ def skeleton(html: str, limit: int) -> tuple[str, bool]:
             tags[found[1]] = None
             if len(tags) > limit:
                 break
-    return "</title></iframe>".join(tags), len(tags) > limit
+    return "</title></iframe></video></object>".join(tags), len(tags) > limit
 
 
 def _read_link(markup: Markup, relations: list[str], href: str, media_type: str) -> None:
@@ -98,6 +116,8 @@ def _read_meta(markup: Markup, tags: list[dict[str, str | None]], agent: str) ->
         elif name == "refresh":
             if target := refresh_target(content):
                 markup.hrefs.append(target)
+        elif name in _SHARED_MEDIA:
+            markup.shared_media[content] = _SHARED_MEDIA[name]
         elif content:
             first.setdefault(name, content)
     return first

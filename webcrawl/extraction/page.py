@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from frostwork.encoding import codec_name
 
 from webcrawl.extraction.decoding import decode_page
 from webcrawl.extraction.directives import refresh_target, robots_directives
+from webcrawl.extraction.embeds import Embed, label, read_anchors, read_embeds
 from webcrawl.extraction.language import declared_language, detect_language
 from webcrawl.extraction.markup import Markup, read_markup, skeleton
 from webcrawl.extraction.nesting import MAX_TAGS, count_start_tags, measure_depth
@@ -61,6 +63,7 @@ class Document:
             self._source = _SELF_CLOSED.sub(r"<\1\2></\1>", self._source)
 
         agent = agent.lower()
+        self._scanned = ""
         markup = self._scan(limits, agent) if self._is_html else Markup()
         self.title = markup.title
         self.description = markup.description
@@ -73,6 +76,7 @@ class Document:
 
         codec = codec_name(self.encoding) or "utf-8"
         base = (markup.base and normalize(markup.base, url, codec)) or url
+        self._markup, self._base, self._codec, self._limits = markup, base, codec, limits
         self.canonical = normalize(markup.canonical, base, codec) if markup.canonical else None
         self.links: list[str] = []
         self.feeds: list[str] = []
@@ -95,6 +99,39 @@ class Document:
             next(iter(self._texts.values()), None) or self.text()
         )
 
+    @cached_property
+    def embeds(self) -> dict[str, Embed]:
+        """The images, videos and other files that the page shows, by URL."""
+        markup = self._markup
+        if not (markup.has_embeds or markup.shared_media):
+            return {}
+        written = list(read_embeds(self._scanned)) if markup.has_embeds else []
+        for href, kind in markup.shared_media.items():
+            written.append((href, Embed(kind, label(markup.image_alt) if kind == "images" else "")))
+        embeds: dict[str, Embed] = {}
+        limit = min(self._limits.links, _MAX_LINK_CHARS // len(self._base))
+        for address, embed in islice(dict.fromkeys(pair for pair in written if pair[0]), limit):
+            # An empty address, or a bare fragment, would be the page itself.
+            if address and address.strip()[:1] not in "#":
+                url = normalize(address, self._base, self._codec)
+                if url and (url not in embeds or (embed.alt and not embeds[url].alt)):
+                    embeds[url] = embed
+        return embeds
+
+    @cached_property
+    def anchors(self) -> dict[str, str]:
+        """The first words under which each URL is linked. Links without words are left out."""
+        written = read_anchors(self._scanned) if self.links else {}
+        hrefs = list(islice(written, min(self._limits.links, _MAX_LINK_CHARS // len(self._base))))
+        urls: Sequence[str | None] = resolve_all(hrefs, self._base, self._codec)
+        if len(urls) < len(hrefs):  # some were dropped or merged, so the batch does not line up
+            urls = [normalize(href, self._base, self._codec) for href in hrefs]
+        anchors: dict[str, str] = {}
+        for url, words in zip(urls, written.values(), strict=False):
+            if url:
+                anchors.setdefault(url, words)
+        return anchors
+
     def text(self, extractor: str = "fast") -> str:
         """The main text, or all visible text where no plausible main text is found."""
         if extractor not in self._texts:
@@ -115,6 +152,7 @@ class Document:
             html, cut = skeleton(html, max(limits.links * 2, MAX_TAGS // 2))
             if cut:
                 self.truncated = "links"
+        self._scanned = html
         return read_markup(html, agent)
 
     def _resolve(self, hrefs: list[str], base: str, codec: str, limits: PageLimits) -> list[str]:

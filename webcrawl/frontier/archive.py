@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
+
 from msgspec import msgpack
 
 from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.frontier import keys
-from webcrawl.frontier.records import Archived, encode
+from webcrawl.frontier.records import Archived, Original, encode
 from webcrawl.frontier.store import Store
 from webcrawl.storage.warc import WarcWriter, payload_digest
 
@@ -17,17 +19,45 @@ class Archive:
     def __init__(self, writer: WarcWriter, store: Store) -> None:
         self._writer, self._store = writer, store
 
+    def add_repeat(self, exchange: Exchange, original: Original) -> Archived:
+        """Archive the answer to a revisit that found no change."""
+        position, digest, fetched_at = original
+        not_modified = exchange.status == 304
+        differs = not not_modified and payload_digest(exchange) != digest
+        position = self._writer.write_revisit(
+            exchange, digest, position, exchange.url, fetched_at, not_modified, same_content=differs
+        )
+        return Archived(position, digest)
+
     def add(self, exchange: Exchange, *, document: bool = True) -> Archived:
         digest = payload_digest(exchange)
         whole = exchange.status == 200 and not exchange.truncated
         if not (document and whole and (exchange.body or exchange.body_file)):
             return Archived(self._writer.write(exchange, digest), digest)
-        # The same bytes under another Content-Encoding would be another document.
-        key = keys.PAYLOADS + digest + (exchange.header(b"content-encoding") or b"")[:8]
-        if saved := self._store.get(key):
-            original, url, fetched_at = _decode_original(saved)
-            position = self._writer.write_revisit(exchange, digest, original, url, fetched_at)
-            return Archived(position, digest, url if url != exchange.url else None)
-        position = self._writer.write(exchange, digest)
-        self._store.put(key, encode((position, exchange.url, exchange.fetched_at)))
+        return self._as_revisit(exchange, digest) or self._as_original(
+            exchange, digest, self._writer.write(exchange, digest)
+        )
+
+    async def add_file(self, exchange: Exchange) -> Archived:
+        """`add` for a whole body on disk. The long steps run in a thread."""
+        digest = await asyncio.to_thread(payload_digest, exchange)
+        return self._as_revisit(exchange, digest) or self._as_original(
+            exchange, digest, await self._writer.write_in_thread(exchange, digest)
+        )
+
+    def _as_revisit(self, exchange: Exchange, digest: bytes) -> Archived | None:
+        if not (saved := self._store.get(_key(exchange, digest))):
+            return None
+        original, url, fetched_at = _decode_original(saved)
+        position = self._writer.write_revisit(exchange, digest, original, url, fetched_at)
+        return Archived(position, digest, url if url != exchange.url else None)
+
+    def _as_original(self, exchange: Exchange, digest: bytes, position: WarcPosition) -> Archived:
+        original = position, exchange.url, exchange.fetched_at
+        self._store.put(_key(exchange, digest), encode(original))
         return Archived(position, digest)
+
+
+def _key(exchange: Exchange, digest: bytes) -> bytes:
+    # The same bytes under another Content-Encoding would be another document.
+    return keys.PAYLOADS + digest + (exchange.header(b"content-encoding") or b"")[:8]

@@ -6,10 +6,23 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Protocol
 from urllib.parse import quote
 
 from webcrawl.net.errors import FetchError
-from webcrawl.net.heads import Headers
+from webcrawl.net.heads import Head, Headers
+
+TAKE = 0
+
+
+class Sink(Protocol):
+    """May take a body over. It is then free of `max_bytes`, and times out only if it stalls."""
+
+    def inspect(self, start: bytes, read_head: Callable[[], Head]) -> int:
+        """TAKE, or the size at which to be shown the body's start again."""
+
+    def write(self, chunk: bytes) -> str | None:
+        """None to go on, or else why the body is truncated."""
 
 
 @dataclass(slots=True)
@@ -35,6 +48,7 @@ class Call:
     #: Either callback stops the download by returning true.
     on_head: Callable[[int, Headers], bool] | None = None
     on_data: Callable[[bytes], bool] | None = None
+    sink: Sink | None = None
 
 
 _URL = re.compile(r"(https?)://(?:[^/?#]*@)?([^/?#]+)([^#]*)", re.IGNORECASE)

@@ -119,7 +119,10 @@ class HttpClient:
         try:
             transfer.aim(download, route, seconds, connect_seconds)
             transfer.write_request()
-            return transfer.result(*await multi.start(transfer.curl))
+            outcome = multi.start(transfer.curl)
+            if download.call.sink:
+                multi.time_out(transfer.curl, download)
+            return transfer.result(*await outcome)
         finally:
             multi.release(transfer.curl)
             transfer.clear()

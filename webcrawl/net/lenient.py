@@ -96,10 +96,10 @@ async def converse(
     sent = request.head()
     if proxy_line:
         sent = sent[:-2] + proxy_line + b"\r\n\r\n"
-    connection = _Connection(curl)
+    connection, loop = _Connection(curl), asyncio.get_running_loop()
     head, latency = None, 0.0
     try:
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(seconds) as limit:
             await connection.send(sent + download.call.body)
             await connection.fill()
             latency = monotonic() - download.sent_at
@@ -109,6 +109,8 @@ async def converse(
                 async for piece in _body(connection, head.headers):
                     if not download.take(piece):
                         break
+                    if download.call.sink:
+                        limit.reschedule(loop.time() + download.deadline - monotonic())
     except TimeoutError:
         download.truncated = "time"
     except EOFError:

@@ -13,6 +13,8 @@ from time import monotonic
 
 import pycurl
 
+from webcrawl.net.download import Download
+
 #: libcurl's error code, 0 for success, and its message.
 Outcome = tuple[int, str]
 
@@ -30,6 +32,7 @@ class Multi:
         self._selector = selectors.DefaultSelector()
         self._watched: set[int] = set()
         self._transfers: dict[pycurl.Curl, asyncio.Future[Outcome]] = {}
+        self._alarms: dict[pycurl.Curl, asyncio.TimerHandle] = {}
         self._timer: asyncio.Handle | None = None
         self._timer_due = math.inf
         self._curl_due = math.inf
@@ -45,7 +48,17 @@ class Multi:
         outcome = self._transfers[curl] = self._loop.create_future()
         return outcome
 
+    def time_out(self, curl: pycurl.Curl, download: Download) -> None:
+        """End a transfer at its download's deadline, which may be put off meanwhile."""
+        if (wait := download.deadline - monotonic()) > 0:
+            self._alarms[curl] = self._loop.call_later(wait + 0.001, self.time_out, curl, download)
+        else:
+            message = f"timed out after {download.call.timeout:g} s"
+            self._finish(curl, (pycurl.E_OPERATION_TIMEDOUT, message))
+
     def release(self, curl: pycurl.Curl) -> None:
+        if alarm := self._alarms.pop(curl, None):
+            alarm.cancel()
         if self._transfers.pop(curl, None) is not None:
             self._multi.remove_handle(curl)
 

@@ -87,9 +87,11 @@ class Transfer:
     ) -> None:
         """Get ready to reach the origin through a proxy, or at an IP address."""
         self._download = download
+        download.head_lines, download.deadline = self._lines, monotonic() + seconds
         setopt = self.curl.setopt
         setopt(pycurl.URL, download.request.origin)
-        setopt(pycurl.TIMEOUT_MS, _milliseconds(seconds))
+        # libcurl's deadline cannot be moved, so for a call with a sink the client keeps it.
+        setopt(pycurl.TIMEOUT_MS, 0 if download.call.sink else _milliseconds(seconds))
         setopt(pycurl.CONNECTTIMEOUT_MS, _milliseconds(connect_seconds))
         if isinstance(route, str):
             proxy = None

@@ -52,6 +52,7 @@ class Outputs:
         self._series: dict[str, Series] = {}
         self._open_files: list[_OpenFile] = []
         self._unsynced_folders: deque[Path] = deque()
+        self._other_files: deque[Path] = deque()
         self._sync_lock = threading.Lock()
         self._failure: OSError | None = None
         self._recover()
@@ -69,6 +70,10 @@ class Outputs:
             series._drain()
         return dict(self._lengths)
 
+    def sync_later(self, path: Path) -> None:
+        """Have the next `sync` put another file, and its name, on the disk. For any thread."""
+        self._other_files.append(path)
+
     def sync(self) -> None:
         """Put what was flushed on the disk. Appends may go on meanwhile."""
         with self._sync_lock:
@@ -83,6 +88,10 @@ class Outputs:
                     if finished:
                         self._open_files.remove(file)
                         os.close(file.descriptor)
+                others = {self._other_files.popleft() for _ in range(len(self._other_files))}
+                for path in (*others, *{path.parent for path in others}):
+                    with suppress(FileNotFoundError):  # its user has taken it away already
+                        sync_folder(path)
                 while self._unsynced_folders:
                     sync_folder(self._unsynced_folders.popleft())
             except OSError as error:
@@ -202,6 +211,18 @@ class Series:
             self._outputs._fail(error, self._name)
             raise
         return self._name, offset, self._length - offset
+
+    def adopt(self, path: Path) -> str:
+        """Make a synced file, which was written elsewhere, the newest one. Gives its name."""
+        self._outputs._check()
+        if self._length:
+            self._rotate()
+        target = self._outputs.folder / self._name
+        target.parent.mkdir(exist_ok=True)
+        path.replace(target)
+        self._file = self._outputs._open(self._name)
+        self._length = self._outputs._lengths[self._name] = target.stat().st_size
+        return self._name
 
     def _file_name(self, ahead: int = 0) -> str:
         return f"{self._kind}/{self._outputs.writer}-{self._serial + ahead:05}.{self._suffix}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import gzip
 import io
 import zlib
@@ -14,7 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.storage import warc_records
-from webcrawl.storage.outputs import Outputs
+from webcrawl.storage.outputs import Outputs, sync_data
 from webcrawl.storage.warc_http import (
     parse_headers,
     request_key,
@@ -26,6 +27,7 @@ from webcrawl.storage.warc_records import Capture, payload_digest
 __all__ = [
     "ArchivedResponse",
     "WarcWriter",
+    "copy_payload",
     "iter_responses",
     "payload_digest",
     "read_exchange",
@@ -34,6 +36,9 @@ __all__ = [
 
 _PROTOCOL_NAMES = {"h2": "HTTP/2", "h3": "HTTP/3"}
 _LONGEST_REVISIT_CHAIN = 1000
+#: A larger body starts a file of its own, as appending it would hold up the event loop.
+_LARGEST_APPENDED = 8 * 2**20
+_PIECE_SIZE = 1 << 20
 
 
 class WarcWriter:
@@ -59,6 +64,21 @@ class WarcWriter:
         self._series.extend(request)
         return position
 
+    async def write_in_thread(self, exchange: Exchange, digest: bytes) -> WarcPosition:
+        """`write` for a body on disk, while other records go on being written."""
+        capture, path = Capture(exchange, self._ids), exchange.body_file
+        assert path is not None
+        if path.stat().st_size <= _LARGEST_APPENDED:
+            record = await asyncio.to_thread(_record_of, capture, digest, path)
+            return self._append(record, capture.request())
+        info = warc_records.warcinfo(next(self._ids), None, self._info)
+        draft = path.with_suffix(".warc.tmp")
+        try:
+            length = await asyncio.to_thread(_write_file, draft, info, capture, digest, path)
+            return WarcPosition(self._series.adopt(draft), len(info), length)
+        finally:
+            draft.unlink(missing_ok=True)
+
     def write_revisit(
         self,
         exchange: Exchange,
@@ -67,10 +87,13 @@ class WarcWriter:
         original_url: str,
         original_time: float,
         not_modified: bool = False,
+        *,
+        same_content: bool = False,
     ) -> WarcPosition:
         """Archive an exchange whose payload, with this digest, is already at `original`."""
         capture = Capture(exchange, self._ids)
         profile = warc_records.NOT_MODIFIED if not_modified else warc_records.IDENTICAL_PAYLOAD
+        profile = warc_records.SAME_CONTENT if same_content else profile
         revisit = capture.revisit(digest, original, original_url, original_time, profile)
         return self._append(revisit, capture.request())
 
@@ -85,21 +108,55 @@ class WarcWriter:
             self._series.append(warc_records.warcinfo(next(self._ids), name, self._info))
 
 
+def _record_of(capture: Capture, digest: bytes, path: Path) -> bytes:
+    with path.open("rb") as body:
+        return b"".join(capture.streamed_response(digest, body))
+
+
+def _write_file(target: Path, info: bytes, capture: Capture, digest: bytes, path: Path) -> int:
+    """Gives the length of the response's record."""
+    with path.open("rb") as body, target.open("wb") as file:
+        file.write(info)
+        length = sum(map(file.write, capture.streamed_response(digest, body)))
+        file.write(capture.request())
+        file.flush()
+        sync_data(file.fileno())
+    return length
+
+
+def copy_payload(folder: Path, position: WarcPosition, target: Path) -> None:
+    """Write the payload at a flushed position to a file, in bounded memory."""
+    _, position = _follow_revisits(folder, WarcPosition(*position), 0)
+    with (folder / position.file).open("rb") as file, target.open("wb") as copy:
+        file.seek(position.offset)
+        with gzip.GzipFile(fileobj=file) as record:
+            left = int(parse_headers(_read_head(record))[b"content-length"][0])
+            left -= len(_read_head(record))
+            while piece := record.read(min(left, _PIECE_SIZE)):
+                left -= copy.write(piece)
+
+
 def read_exchange(folder: Path, position: WarcPosition, max_body: int | None = None) -> Exchange:
     """The exchange archived at a flushed position, with a body of at most `max_body` bytes.
 
     A revisit gets the payload of its original. A "not modified" one also gets the original's
     status and headers, since those are what describe that payload.
     """
-    exchange, fields = _read_records(folder, WarcPosition(*position), max_body)
+    return _follow_revisits(folder, WarcPosition(*position), max_body)[0]
+
+
+def _follow_revisits(
+    folder: Path, position: WarcPosition, max_body: int | None
+) -> tuple[Exchange, WarcPosition]:
+    """The exchange, and the position of the record that holds its payload."""
+    exchange, fields = _read_records(folder, position, max_body)
     for _ in range(_LONGEST_REVISIT_CHAIN):
         if fields["warc-type"] != "revisit":
-            return exchange
+            return exchange, position
         not_modified = fields["warc-profile"] == warc_records.NOT_MODIFIED
         file, offset, length = fields[warc_records.ORIGINAL_FIELD.lower()].rsplit(" ", 2)
-        original, fields = _read_records(
-            folder, WarcPosition(file, int(offset), int(length)), max_body
-        )
+        position = WarcPosition(file, int(offset), int(length))
+        original, fields = _read_records(folder, position, max_body)
         exchange = replace(exchange, body=original.body, truncated=original.truncated)
         if not_modified and exchange.status == 304:
             exchange = replace(

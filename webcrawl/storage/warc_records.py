@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import struct
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from hashlib import file_digest, sha256
-from itertools import count
+from itertools import chain, count
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
@@ -22,6 +22,8 @@ BODY_DIGEST_FIELD = "Webcrawl-Request-Body-Digest"
 ORIGINAL_FIELD = "Webcrawl-Refers-To-Position"
 IDENTICAL_PAYLOAD = "http://netpreserve.org/warc/1.1/revisit/identical-payload-digest"
 NOT_MODIFIED = "http://netpreserve.org/warc/1.1/revisit/server-not-modified"
+#: The payload differed from the original's, but only in timestamps, tokens or adverts.
+SAME_CONTENT = "urn:webcrawl:revisit:same-content"
 #: The values of WARC-Protocol. HTTP/1 needs none, as the head tells it.
 PROTOCOLS = {"HTTP/2": "h2", "HTTP/2.0": "h2", "h2": "h2", "HTTP/3": "h3", "h3": "h3"}
 
@@ -75,14 +77,13 @@ def _whole_seconds(seconds: int) -> bytes:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)).encode()
 
 
-def warcinfo(record_id: bytes, file_name: str, info: Mapping[str, str]) -> bytes:
+def warcinfo(record_id: bytes, file_name: str | None, info: Mapping[str, str]) -> bytes:
     entries = {"format": "WARC File Format 1.1", **info}
     lines = (" ".join(f"{name}: {value}".split()) + "\r\n" for name, value in entries.items())
     block = "".join(lines).encode(errors="replace")
-    fields = b"WARC-Date: %b\r\nWARC-Filename: %b\r\n" % (
-        warc_date(time.time()),
-        file_name.encode(),
-    )
+    fields = b"WARC-Date: %b\r\n" % warc_date(time.time())
+    if file_name:
+        fields += b"WARC-Filename: %b\r\n" % file_name.encode()
     return _small_record(b"warcinfo", record_id, fields, b"application/warc-fields", block)
 
 
@@ -126,7 +127,7 @@ class Capture:
         block.update(body)
         record = b"".join((self._response_start(digest, block.hexdigest(), len(body)), body, _END))
         if self._is_compressed(body):
-            return _stored_member(record)
+            return b"".join(_stored_stream([record]))
         return isal_zlib.compress(record, _LEVEL, _GZIP)
 
     def streamed_response(self, digest: bytes | None, body: BinaryIO) -> Iterator[bytes]:
@@ -139,7 +140,10 @@ class Capture:
                 payload.update(piece)
         start = self._response_start(digest or payload.digest(), block.hexdigest(), size)
         body.seek(0)
-        return _streamed_member(start, body, size)
+        is_compressed = self._is_compressed(body.read(16))
+        body.seek(0)
+        pieces = chain([start], _pieces(body, size), [_END])
+        return _stored_stream(pieces) if is_compressed else _deflated_stream(pieces)
 
     def revisit(
         self, digest: bytes, original: WarcPosition, url: str, fetched_at: float, profile: str
@@ -149,7 +153,8 @@ class Capture:
         self._add("WARC-Refers-To-Date", warc_date(fetched_at).decode())
         self._add(ORIGINAL_FIELD, "{} {} {}".format(*original))
         self._add("WARC-Payload-Digest", f"sha256:{digest.hex()}")
-        return _small_record(b"revisit", self._id, self._fields, _RESPONSE_TYPE, self._head)
+        head = warc_http.without_framing(self._head) if profile == SAME_CONTENT else self._head
+        return _small_record(b"revisit", self._id, self._fields, _RESPONSE_TYPE, head)
 
     def _add(self, name: str, value: str) -> None:
         self._fields += f"{name}: {value}\r\n".encode()
@@ -184,25 +189,30 @@ def _small_record(
     return isal_zlib.compress(header + block + _END, _LEVEL, _GZIP)
 
 
-def _stored_member(data: bytes) -> bytes:
+def _stored_stream(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """A gzip member that is not deflated. isal has no such level: its 0 still searches."""
-    parts: list[bytes | memoryview] = [_GZIP_HEADER]
-    view, size = memoryview(data), len(data)
-    for start in range(0, size, _STORED_LIMIT):
-        block = view[start : start + _STORED_LIMIT]
-        is_last = start + _STORED_LIMIT >= size
-        parts += (_STORED_BLOCK.pack(is_last, len(block), len(block) ^ 0xFFFF), block)
-    parts.append(_GZIP_TRAILER.pack(isal_zlib.crc32(data), size & 0xFFFFFFFF))
-    return b"".join(parts)
+    yield _GZIP_HEADER
+    checksum = size = 0
+    for piece in pieces:
+        checksum, size = isal_zlib.crc32(piece, checksum), size + len(piece)
+        parts: list[bytes | memoryview] = []
+        for start in range(0, len(piece), _STORED_LIMIT):
+            block = memoryview(piece)[start : start + _STORED_LIMIT]
+            parts += (_STORED_BLOCK.pack(False, len(block), len(block) ^ 0xFFFF), block)
+        yield b"".join(parts)
+    yield _STORED_BLOCK.pack(True, 0, 0xFFFF) + _GZIP_TRAILER.pack(checksum, size & 0xFFFFFFFF)
 
 
-def _streamed_member(start: bytes, body: BinaryIO, size: int) -> Iterator[bytes]:
-    compressor = isal_zlib.compressobj(_LEVEL, isal_zlib.DEFLATED, _GZIP)
-    yield compressor.compress(start)
+def _pieces(body: BinaryIO, size: int) -> Iterator[bytes]:
     while size:
         piece = body.read(min(size, _PIECE_SIZE))
         if not piece:
             raise OSError(f"{body.name} shrank while it was being archived")
         size -= len(piece)
-        yield compressor.compress(piece)
-    yield compressor.compress(_END) + compressor.flush()
+        yield piece
+
+
+def _deflated_stream(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    compressor = isal_zlib.compressobj(_LEVEL, isal_zlib.DEFLATED, _GZIP)
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()

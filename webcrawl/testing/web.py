@@ -6,6 +6,7 @@ import asyncio
 import itertools
 import socket
 import threading
+import zlib
 from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from html import escape
@@ -54,10 +55,11 @@ class Site:
         links: Iterable[str] = (),
         *,
         head: str = "",
+        body: str = "",
         language: str = "en",
         delay: float = 0.0,
     ) -> str:
-        """Serve an HTML page. `head` is markup; a blank line in `text` starts a paragraph."""
+        """Serve HTML. `head` and `body` are markup; a blank line in `text` starts a paragraph."""
         title = escape(f"Page {target}" if title is None else title)
         if text is None:
             text = prose(f"{self.number} {target}", language=language)
@@ -67,10 +69,15 @@ class Site:
         markup = (
             f'<!DOCTYPE html>\n<html lang="{language}" dir="{direction}">\n'
             f'<head><meta charset="utf-8"><title>{title}</title>{head}</head>\n'
-            f"<body><main><h1>{title}</h1>\n{paragraphs}</main>\n"
+            f"<body><main><h1>{title}</h1>\n{paragraphs}{body}</main>\n"
             f"<nav><ul>{anchors}</ul></nav></body></html>\n"
         )
         return self.add(target, Reply(markup, delay=delay))
+
+    def file(self, target: str, data: bytes, content_type: str = "application/octet-stream") -> str:
+        """Serve bytes with an ETag, so that a download can be continued."""
+        headers = {"Content-Type": content_type, "ETag": f'"{zlib.crc32(data):x}"'}
+        return self.add(target, Reply(data, headers=headers))
 
     def redirect(self, target: str, location: str, status: int = 301) -> str:
         return self.add(target, Reply(b"", status, {"Location": location}))

@@ -1,0 +1,83 @@
+"""Puts each exchange in the archive, and reads back one whose visit was cut short."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+
+from scrapy.settings import BaseSettings
+
+from webcrawl import __version__
+from webcrawl.exchange import Exchange
+from webcrawl.frontier.archive import Archive
+from webcrawl.frontier.checkpoint import Checkpoint
+from webcrawl.frontier.ledger import Visit
+from webcrawl.media.sniffing import sniff_media
+from webcrawl.net.spool import SPILL_AT
+from webcrawl.storage.folder import CrawlFolder
+from webcrawl.storage.partials import Partials
+from webcrawl.storage.warc import WarcWriter, copy_payload, read_exchange
+
+
+class Archiving:
+    def __init__(
+        self,
+        folder: CrawlFolder,
+        checkpoint: Checkpoint,
+        settings: BaseSettings,
+        on_write_failure: Callable[[OSError], None],
+    ) -> None:
+        self._folder, self._on_write_failure = folder, on_write_failure
+        self.partials = Partials(folder.path / "partial" / checkpoint.writer)
+        info = {
+            "software": f"webcrawl/{__version__}",
+            "http-header-user-agent": settings["USER_AGENT"] or "",
+            "robots": "obey" if settings.getbool("ROBOTSTXT_OBEY") else "ignore",
+        }
+        writer = WarcWriter(checkpoint.outputs, settings.getint("WARC_MAX_SIZE"), info)
+        enabled = settings.getbool("WARC_ENABLED")
+        self._archive = Archive(writer, checkpoint.store) if enabled else None
+
+    async def add(self, exchange: Exchange, visit: Visit | None) -> None:
+        archived = None
+        try:
+            if self._archive and exchange.body_file:
+                archived = await self._archive.add_file(exchange)
+            elif self._archive and visit and visit.repeats and (first := visit.repeats(exchange)):
+                archived = self._archive.add_repeat(exchange, first)
+            elif self._archive:
+                archived = self._archive.add(exchange, document=visit is not None)
+        except OSError as error:
+            self._on_write_failure(error)
+            raise
+        if visit is not None:
+            visit.exchange, visit.archived = exchange, archived
+
+    async def read_back(self, visit: Visit, *, to_disk: bool) -> Exchange | None:
+        """The response that an earlier run archived for this visit, if it is in this folder.
+
+        With `to_disk`, a large image, video or PDF comes as a `body_file`.
+        """
+        folder = self._folder.path
+        if not visit.archived or not (folder / (position := visit.archived.position).file).exists():
+            return None
+        exchange = read_exchange(folder, position, SPILL_AT)
+        if len(exchange.body) == SPILL_AT:
+            if to_disk and exchange.status == 200 and sniff_media(exchange.body):
+                exchange.body, exchange.truncated = b"", None
+                exchange.body_file = self.partials.begin(exchange.url, None)
+                try:
+                    await asyncio.to_thread(copy_payload, folder, position, exchange.body_file)
+                except OSError as error:
+                    self._on_write_failure(error)
+                    raise
+            else:
+                exchange = read_exchange(folder, position)
+        visit.exchange = exchange
+        return exchange
+
+    def replay(self, visit: Visit) -> Exchange | None:
+        """The response that an earlier run archived for this visit, if it is in this folder."""
+        if visit.archived and (self._folder.path / visit.archived.position.file).exists():
+            visit.exchange = read_exchange(self._folder.path, visit.archived.position)
+        return visit.exchange

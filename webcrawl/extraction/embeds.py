@@ -1,0 +1,129 @@
+"""What a page shows besides its text, and the words of its links. Read only when asked for."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from frostwork import Page
+
+from webcrawl.extraction.markup import skeleton
+from webcrawl.extraction.native import guarded
+from webcrawl.extraction.nesting import MAX_TAGS
+
+_LONGEST_LABEL = 300
+_DEEPEST = 8
+_SMALL_PAGE = 65_536
+_CONTAINERS = "picture, video, object, amp-img, source"
+_ADDRESSES = ("src", "data-src", "data-original", "data-lazy-src", "data-lazy", "data-url")
+_SETS = ("srcset", "data-srcset", "data-lazy-srcset")
+# An address may hold commas, and ends only at white space.
+_CANDIDATE = re.compile(r"([^\s,](?:\S*[^\s,])?)(?:,++|[^,]*+)")
+
+
+class Embed(NamedTuple):
+    #: "images", "video" or "pdf", as far as the page tells. None if it does not.
+    kind: str | None
+    alt: str
+
+
+def _attributes(*names: str) -> dict[str, str]:
+    return {name: f"::attr({name})" for name in names}
+
+
+@cache
+def _media_schema() -> Page:
+    return (
+        Page()
+        .many("images", ":is(img, amp-img)", _attributes("alt", *_ADDRESSES, *_SETS))
+        .many(
+            "pictures",
+            "picture",
+            {
+                "alt": "img::attr(alt)",
+                **{name: (f"source::attr({name})", "join", " , ") for name in _SETS},
+            },
+        )
+        .many("videos", "video", _attributes("title", "poster", "data-poster", *_ADDRESSES[:2]))
+        .many("sources", "source", _attributes("type", *_ADDRESSES[:2]))
+        .many("embeds", "embed", _attributes("type", "title", "src"))
+        .many("objects", "object", _attributes("type", "title", "data"))
+        .field_all("sounds", "audio source::attr(src)")
+    )
+
+
+@cache
+def _anchor_schema() -> Page:
+    return Page().many(
+        "anchors",
+        ":is(a, area)",
+        {"href": "::attr(href)", "text": ("::text", "join", ""), "alt": "::attr(alt)"},
+    )
+
+
+@cache
+def _tangle_schema(tags: str) -> Page:
+    return Page().field("deep", " ".join([f":is({tags})"] * _DEEPEST))
+
+
+def _is_tangled(html: str, tags: str) -> bool:
+    """Each of these tags gets a copy of what is inside it, so deep nests would cost too much."""
+    return len(html) > _SMALL_PAGE and bool(
+        guarded(_tangle_schema(tags).extract, html).to_dict()["deep"]
+    )
+
+
+def label(text: str | None) -> str:
+    return " ".join(text[: 8 * _LONGEST_LABEL].split())[:_LONGEST_LABEL] if text else ""
+
+
+def _candidates(row: dict[str, str | None]) -> list[str]:
+    return [found for name in _SETS if row[name] for found in _CANDIDATE.findall(row[name] or "")]
+
+
+def read_embeds(html: str) -> Iterator[tuple[str | None, Embed]]:
+    """Addresses as written, with repeats. None or empty where a tag has none."""
+    if _is_tangled(html, _CONTAINERS):
+        html, _ = skeleton(html, MAX_TAGS // 2)
+    found = guarded(_media_schema().extract, html).to_dict()
+    for row in found["images"]:
+        image = Embed("images", label(row["alt"]))
+        for address in (*map(row.get, _ADDRESSES), *_candidates(row)):
+            yield address, image
+    for row in found["pictures"]:
+        for address in _candidates(row):
+            yield address, Embed("images", label(row["alt"]))
+    for row in found["videos"]:
+        title = label(row["title"])
+        for name in "src", "data-src", "poster", "data-poster":
+            yield row[name], Embed("images" if "poster" in name else "video", title)
+    sounds = set(found["sounds"])
+    for row in found["sources"]:
+        if row["src"] not in sounds and not (row["type"] or "").lower().startswith(("audio", "im")):
+            yield row["src"], Embed("video", "")
+            yield row["data-src"], Embed("video", "")
+    for row in found["embeds"] + found["objects"]:
+        yield from _plugin(row.get("src") or row.get("data"), row["type"], row["title"])
+
+
+def _plugin(
+    address: str | None, content_type: str | None, title: str | None
+) -> Iterator[tuple[str | None, Embed]]:
+    declared = (content_type or "").strip().lower()
+    if declared.startswith("audio/") or "flash" in declared:
+        return
+    kinds = {"image/": "images", "video/": "video", "application/pdf": "pdf"}
+    kind = next((kind for start, kind in kinds.items() if declared.startswith(start)), None)
+    yield address, Embed(kind, label(title))
+
+
+def read_anchors(html: str) -> dict[str, str]:
+    """The first words that each address has, as written. A picture's link has its alt text."""
+    anchors: dict[str, str] = {}
+    if _is_tangled(html, "a"):
+        return anchors
+    for row in guarded(_anchor_schema().extract, html).to_dict()["anchors"]:
+        href = row["href"]
+        if href and href not in anchors and (words := label(row["text"]) or label(row["alt"])):
+            anchors[href] = words
+    return anchors

@@ -1,0 +1,65 @@
+"""Finds the page that linked to a URL, and the link's words, once the URL turns out to be media.
+
+Few links do, so nothing is carried along with each. The page is read again from the archive.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import lru_cache
+
+from webcrawl.components.session import Session
+from webcrawl.errors import UserError
+from webcrawl.exchange import WarcPosition
+from webcrawl.extraction.native import ParserError
+from webcrawl.extraction.page import Document, sniff_kind
+from webcrawl.frontier.records import Entry, State, UrlRecord, decode_url
+from webcrawl.net.encodings import decode_content
+from webcrawl.storage.warc import read_exchange
+
+_LONGEST_CHAIN = 30
+_PAGES_REMEMBERED = 64
+_BYTES_READ = 2 * 2**20
+
+
+class Referrers:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._anchors = lru_cache(_PAGES_REMEMBERED)(self._read_anchors)
+
+    def of(self, entry: Entry) -> tuple[str | None, str | None]:
+        """The referring page's URL, and the alt or anchor text there."""
+        if entry.hints and "referrer" in entry.hints:
+            return entry.hints["referrer"], entry.hints.get("alt") or None
+        linked, via = entry.url, entry.via
+        for _ in range(_LONGEST_CHAIN):
+            if not via or (record := self._record(via)) is None:
+                break
+            if not 300 <= record.status < 400:
+                anchors = self._anchors(record.archived) if record.archived else {}
+                return record.url, anchors.get(linked)
+            linked, via = record.url, record.via
+        return None, None
+
+    def _record(self, key: bytes) -> UrlRecord | None:
+        saved = self._session.frontier.store.get(key)
+        if saved and (record := decode_url(saved)).url:
+            return record
+        # Its visit may not have ended yet.
+        for visit in (trip.visit for trip in self._session.trips.values()):
+            if visit.key == key:
+                record = UrlRecord.of(visit.lease.entry, State.FETCHED)
+                record.archived = visit.archived.position if visit.archived else None
+                return record
+        return None
+
+    def _read_anchors(self, position: WarcPosition) -> dict[str, str]:
+        self._session.checkpoint.outputs.flush()
+        with suppress(UserError, ParserError):  # the archive's older files may be moved away
+            exchange = read_exchange(self._session.folder.path, position, _BYTES_READ)
+            encodings = exchange.headers.get(b"content-encoding", ())
+            body, _ = decode_content(exchange.body, encodings, _BYTES_READ)
+            content_type = (exchange.header(b"content-type") or b"").decode("latin-1")
+            if sniff_kind(body, content_type) == "html":
+                return Document(exchange.url, body, content_type).anchors
+        return {}

@@ -1,0 +1,125 @@
+"""A PDF page's text. Lines with right-to-left letters are rebuilt from the glyphs' places."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import re
+import unicodedata
+from bisect import bisect_left
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import pypdfium2.raw as pdfium  # type: ignore[import-untyped]
+
+from webcrawl.media.reading_order import (
+    RIGHT_TO_LEFT,
+    glyph_text,
+    leans_right_to_left,
+    ordinary_letters,
+    reading_order,
+)
+
+# PDFium marks a hyphen at the end of a line with U+0002 or U+FFFE, and joins the word.
+_UNWANTED = re.compile("[\0-\x08\x0b-\x1f\u200e\u200f\u202a-\u202e\ufeff\ufffe\uffff]")
+#: A gap of more than this share of the line's height parts two words.
+_WORD_GAP = 0.1
+
+
+@dataclass(slots=True)
+class _Glyph:
+    text: str
+    left: float
+    right: float
+    height: float
+
+    @property
+    def middle(self) -> float:
+        return (self.left + self.right) / 2
+
+
+def page_text(page: Any) -> str:
+    """`page` is a pypdfium2 text page."""
+    text: str = page.get_text_range()
+    if RIGHT_TO_LEFT.search(text):
+        letters = [_letter(page.raw, index) for index in range(page.count_chars())]
+        is_rtl = leans_right_to_left(text)
+        lines = groupby(range(len(letters)), lambda index: letters[index] in "\r\n")
+        text = "\n".join(
+            _line(page.raw, letters, list(indexes), is_rtl)
+            for is_end, indexes in lines
+            if not is_end
+        )
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
+    return ordinary_letters(_UNWANTED.sub("", text)).strip()
+
+
+def _letter(page: Any, index: int) -> str:
+    return chr(min(pdfium.FPDFText_GetUnicode(page, index), 0x10FFFF))
+
+
+def _line(page: Any, letters: list[str], indexes: list[int], page_is_rtl: bool) -> str:
+    as_given = "".join(letters[indexes[0] : indexes[-1] + 1])
+    if not RIGHT_TO_LEFT.search(as_given):
+        return as_given
+    glyphs = _with_marks(_glyphs(page, letters, indexes))
+    drawn: list[str] = []
+    edge = math.inf
+    for glyph in glyphs:
+        if glyph.left - edge > _WORD_GAP * glyph.height and " " not in (drawn[-1], glyph.text):
+            drawn.append(" ")
+        edge = max(edge, glyph.right) if drawn else glyph.right
+        drawn.append(glyph.text)
+    return reading_order(drawn, page_is_rtl).strip()
+
+
+def _glyphs(page: Any, letters: list[str], indexes: list[int]) -> list[_Glyph]:
+    """Letters that follow each other from one origin are one glyph, such as a ligature."""
+    glyphs: list[_Glyph] = []
+    x, y, box, last_origin = ctypes.c_double(), ctypes.c_double(), pdfium.FS_RECTF(), None
+    first = next(index for index in indexes if letters[index] != " ")
+    turns = round(pdfium.FPDFText_GetCharAngle(page, first) / (math.pi / 2)) % 4
+    for index in indexes:
+        letter = letters[index]
+        pdfium.FPDFText_GetCharOrigin(page, index, x, y)
+        pdfium.FPDFText_GetLooseCharBox(page, index, box)
+        left, right, height = _along_line(box, turns)
+        if letter == " " and left == right:  # PDFium's guess at a gap, and out of place
+            continue
+        # A joiner has no width, and so shares its origin with a neighbour.
+        origin = None if letter in "\u200c\u200d" else (x.value, y.value, left, right)
+        if origin is None:
+            left = right = (x.value, -y.value, -x.value, y.value)[turns]
+        if origin and origin == last_origin:
+            glyphs[-1].text += letter
+        else:
+            glyphs.append(_Glyph(letter, left, right, height))
+        last_origin = origin
+    for glyph in glyphs:
+        glyph.text = ordinary_letters(glyph_text(glyph.text)).strip() or " "
+    return glyphs
+
+
+def _along_line(box: Any, turns: int) -> tuple[float, float, float]:
+    """The box's two ends and its height, for text that is turned clockwise by quarters."""
+    if turns % 2:
+        start, end, height = -box.top, -box.bottom, box.right - box.left
+    else:
+        start, end, height = box.left, box.right, box.top - box.bottom
+    return (-end, -start, height) if turns > 1 else (start, end, height)
+
+
+def _with_marks(glyphs: list[_Glyph]) -> list[_Glyph]:
+    """The glyphs from left to right, each vowel sign joined to the letter that it stands on."""
+    marks, bases = list[_Glyph](), list[_Glyph]()
+    for glyph in glyphs:
+        (marks if all(map(unicodedata.combining, glyph.text)) else bases).append(glyph)
+    bases.sort(key=lambda glyph: (glyph.middle, glyph.text.isascii()))
+    letters = [glyph for glyph in bases if glyph.text[0].isalpha()]
+    if not letters:
+        return bases or marks
+    for mark in marks:
+        at = bisect_left(letters, mark.middle, key=lambda glyph: glyph.right)
+        letters[min(at, len(letters) - 1)].text += mark.text
+    return bases

@@ -1,0 +1,63 @@
+"""Files named by the hash of their content, so that each is kept once."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+
+class FileStore:
+    """Methods give a path relative to `root`, and may run in threads. A named file is whole.
+
+    Files are made in `scratch`, and then moved. `sync_later` is told of each.
+    """
+
+    def __init__(self, root: Path, scratch: Path, sync_later: Callable[[Path], None]) -> None:
+        self.root, self._scratch, self._sync_later = root, scratch, sync_later
+
+    def keep(self, content: Path | bytes, digest: str, extension: str) -> str:
+        """Store bytes, or move a file in. A file that is there already is not moved."""
+        return self._place(content, f"files/{digest[:2]}/{digest}.{extension}")
+
+    def keep_thumbnail(self, jpeg: bytes, digest: str) -> str:
+        return self._place(jpeg, f"thumbnails/{digest[:2]}/{digest}.jpg")
+
+    def _place(self, content: Path | bytes, name: str) -> str:
+        target = self.root / name
+        size = len(content) if isinstance(content, bytes) else content.stat().st_size
+        try:
+            # A power cut can leave a short file, whose item was never committed.
+            is_there = target.stat().st_size == size
+        except FileNotFoundError:
+            is_there = False
+        if not is_there:
+            if not target.parent.is_dir():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                self._sync_later(target.parent)
+                self._sync_later(target.parent.parent)
+            self._move(self._written(content) if isinstance(content, bytes) else content, target)
+        self._sync_later(target)
+        return name
+
+    def _written(self, data: bytes) -> Path:
+        path = self._scratch / f"thread-{threading.get_ident()}.tmp"
+        path.write_bytes(data)
+        return path
+
+    @staticmethod
+    def _move(source: Path, target: Path) -> None:
+        try:
+            source.replace(target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            copy = target.with_suffix(f".{os.getpid()}-{threading.get_ident()}.tmp")
+            try:
+                shutil.move(source, copy)
+                copy.replace(target)
+            finally:
+                copy.unlink(missing_ok=True)
