@@ -199,6 +199,16 @@ def outage(story, target):
     return html("We will be back soon.") if reply and story.requests < 200 else reply
 
 
+def real_pages_behind_many_empty_ones(story, target):
+    """The pattern is retired, and a probe shows that to be wrong."""
+    if target == "/":
+        return story.page(0, ["/year/0", "/year/1"])
+    n = number_in(target)
+    if target.startswith("/year/"):
+        return html("Issues", [f"/issue/{number}" for number in range(200)] * n)
+    return story.page(n - 150) if n > 150 else html("This issue is not online.")
+
+
 def hashes_as_names(story, target):
     numbers = {f"/doc?key={Random(n).getrandbits(96):024x}": n for n in range(1, story.real)}
     if target == "/":
@@ -231,6 +241,7 @@ HONEST = {
     translations: 360,
     archive_with_empty_runs: 30,
     outage: 300,
+    real_pages_behind_many_empty_ones: 50,
     hashes_as_names: 80,
 }
 
@@ -282,17 +293,18 @@ def test_a_real_page_that_a_trap_linked_to_first_is_fetched_after_all(web, crawl
     site = web.site()
     steps = [f"/story/{n}" for n in range(12)]
     site.page("/", links=["/junk/0", steps[0]])
-    for here, following in itertools.pairwise([*steps, "/junk/real"]):
+    for here, following in itertools.pairwise([*steps, "/junk/linked"]):
         site.page(here, links=[following])
-    site.page("/junk/real")
+    real = [site.page("/junk/linked"), site.page("/junk/listed")]
+    site.add("/sitemap.xml", Reply(real[1]))
 
     def junk(hit):
         links = [f"/junk/{name(hit.target + str(n))}" for n in range(4)]
-        return html(BOILERPLATE, [*links, *["/junk/real"] * (len(site.hits) > 45)])
+        return html(BOILERPLATE, [*links, *real * (len(site.hits) > 45)])
 
     site.fallback = junk
-    crawls.run(seeds=site.url("/"), sitemaps="off", max_pages=600)
-    assert site.requested().count("/junk/real") == 1
+    crawls.run(seeds=site.url("/"), max_pages=600)
+    assert [url for url in crawls.urls() if url in real] == real
     assert len(site.hits) < 200
 
 

@@ -194,7 +194,8 @@ class Sitemap:
     def _alternates(self, fields: list[_Field]) -> Iterator[str]:
         for name, attributes, _ in fields:
             if name.rpartition(b":")[2] == b"link":
-                given = {key: one or other for key, one, other in _ATTRIBUTE.findall(attributes)}
+                found = _ATTRIBUTE.findall(attributes, 0, _LONGEST_VALUE)
+                given = {key: one or other for key, one, other in found}
                 if given.get(b"rel", b"alternate") == b"alternate" and b"href" in given:
                     yield self._text([given[b"href"]])
 

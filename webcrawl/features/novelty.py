@@ -73,7 +73,7 @@ class Novelty(Feature):
     def claim(self, visit: Visit, response: Response) -> None:
         self._body = response.body  # for `read_page`, which follows at once
         host, entry = visit.lease.host, visit.lease.entry
-        if self._on and response.status in (404, 410) and entry.lane == PAGES:
+        if self._on and response.status in (404, 410) and entry.lane == PAGES and not visit.revisit:
             self._traps.learn(host, entry, Sighting(entry.url, visit.key, Yield.NOTHING, [], None))
 
     def read_page(self, visit: Visit, document: Document, page: Page) -> None:
@@ -116,7 +116,7 @@ class Novelty(Feature):
             for link in document.links
             if host_of(link) != host.name or link.lower().endswith(_DOCUMENTS)
         )
-        return Yield.VARIED if self._judge.shows_more(site, self._body, outside) else result
+        return Yield.VARIED if self._judge.shows_more(site, document.embeds, outside) else result
 
     def _count(self, visit: Visit, name: str) -> None:
         if not visit.revisit:

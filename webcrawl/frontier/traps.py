@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from webcrawl.frontier import keys
-from webcrawl.frontier.admission import Admission
+from webcrawl.frontier.admission import TRAP, Admission
 from webcrawl.frontier.frontier import Frontier, key_of
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import PAGES, Entry, State, decode_url, encode
@@ -27,7 +27,7 @@ from webcrawl.policies.traps import Lore, Offer, Parameter, Pattern, Standing, i
 from webcrawl.policies.url_shapes import TOKEN, Variable, pattern_of, variables, without
 from webcrawl.urls import canonical, host_of
 
-TRAP, IDLE_PARAMETER = "trap", "ignored parameter"
+IDLE_PARAMETER = "ignored parameter"
 
 _LINK_SETS_KEPT = 512
 _LINKS_EXAMINED = 1000

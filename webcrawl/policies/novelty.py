@@ -46,7 +46,6 @@ _CALENDAR_WORDS = """
     شنبه یکشنبه دوشنبه سه چهارشنبه پنجشنبه پنج یک جمعه
 """
 _CALENDAR = frozenset(_CALENDAR_WORDS.split())
-_IMAGE = re.compile(rb"""<(?:img|video|source)\s[^<>]{0,500}?src\s*=\s*["']?([^"'\s<>]++)""", re.I)
 
 
 class Memory:
@@ -106,9 +105,8 @@ class NoveltyJudge:
                 return Yield.NEW
         return Yield.VARIED if len(figures) > 1 else verdict
 
-    def shows_more(self, site: int, body: bytes, outside_links: Iterable[str]) -> bool:
+    def shows_more(self, site: int, images: Iterable[str], outside_links: Iterable[str]) -> bool:
         """Whether a page with no new text has an image or a link out that is new to its host."""
-        images = (found[1].decode(errors="replace") for found in _IMAGE.finditer(body))
         # Share buttons and counters repeat the page's URL, or a token, in their query.
         names = [link.partition("?")[0] for link in outside_links]
         names += [name for name in images if not any(map(is_token, _WORD.findall(_query(name))))]
