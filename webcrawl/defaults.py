@@ -68,6 +68,22 @@ PAGE_MAX_NESTING = 2048
 # More features for `broad`, by order, or None to switch one off.
 BROAD_FEATURES: dict[str, int | None] = {}
 
+# Media. A file past its kind's limit is skipped. They stream to disk, so memory is no concern.
+IMAGES_MAX_SIZE = 64 * 2**20
+PDF_MAX_SIZE = 256 * 2**20
+VIDEO_MAX_SIZE = 4 * 2**30
+# For other files, which only `file_urls` asks for.
+FILES_MAX_SIZE = 2**30
+# Smaller images are tracking pixels and spacers. The smallest icons have 16.
+IMAGES_MIN_WIDTH = 8
+IMAGES_MIN_HEIGHT = 8
+MEDIA_THUMBNAIL_SIZE = 256
+# Decoder processes. 0 is one for each core, from 2 to 8.
+MEDIA_DECODERS = 0
+# For each file: seconds of CPU, for thousands of pages, and bytes, for 100 megapixels.
+MEDIA_DECODER_TIMEOUT = 120.0
+MEDIA_DECODER_MEMORY = 2**30
+
 # No control port: the remote control runs Python for whoever connects.
 TELNETCONSOLE_ENABLED = False
 REMOTE_CONTROL_ENABLED = False
