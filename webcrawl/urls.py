@@ -50,17 +50,25 @@ def normalize(url: str, base: str | None = None, encoding: str = "utf-8") -> str
 
 def resolve_all(hrefs: Iterable[str], base: str, encoding: str = "utf-8") -> list[str]:
     """The distinct http(s) URLs that `hrefs` lead to, normalised, in order."""
-    unique = dict.fromkeys(hrefs)
+    return distinct(resolve_each(hrefs, base, encoding).values())
+
+
+def distinct(urls: Iterable[str | None]) -> list[str]:
+    found = dict.fromkeys(urls)
+    found.pop(None, None)
+    return list(found)  # type: ignore[arg-type]
+
+
+def resolve_each(hrefs: Iterable[str], base: str, encoding: str) -> dict[str, str | None]:
+    """What `normalize` gives for each distinct href, in order."""
     known = _recent_links.of_site(base[: base.find("/", 8)] + encoding)
-    if new := [href for href in unique if href not in known]:
+    found = {href: known.get(href, "") for href in hrefs}
+    if new := [href for href, url in found.items() if url == ""]:
         urls = _resolve_plain(new, base, encoding) or [normalize(h, base, encoding) for h in new]
         resolved = dict(zip(new, urls, strict=True))
         _recent_links.learn(known, resolved)
-        found = dict.fromkeys(map(resolved.get, unique, map(known.get, unique)))
-    else:
-        found = dict.fromkeys(map(known.get, unique))
-    found.pop(None, None)
-    return list(found)  # type: ignore[arg-type]
+        found.update(resolved)
+    return found
 
 
 class _RecentLinks:
