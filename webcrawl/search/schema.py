@@ -1,0 +1,79 @@
+"""What tantivy holds of a document. Its text stays in the item log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import tantivy
+
+from webcrawl.reading import Item
+from webcrawl.search.analysis import SEAM, fold, seams
+from webcrawl.search.tags import document_tags
+
+#: The weight of each field's BM25 score.
+WEIGHTS = {"title": 3.0, "anchors": 1.5, "text": 1.0}
+
+
+def _schema() -> tantivy.Schema:
+    builder = tantivy.SchemaBuilder()
+    for name in WEIGHTS:
+        builder.add_text_field(name, tokenizer_name="whitespace")
+    for name in "seams", "tags":
+        builder.add_text_field(name, tokenizer_name="whitespace", index_option="basic")
+    # The id in the catalogue, the page in the link graph, and whether it repeats another.
+    for name in "item", "node", "copy":
+        builder.add_integer_field(name, fast=True)
+    builder.add_integer_field("key", indexed=True)
+    # The same for a document and its duplicates.
+    builder.add_integer_field("family", indexed=True, fast=True)
+    return builder.build()
+
+
+SCHEMA = _schema()
+
+
+def open_index(path: Path | None) -> tantivy.Index:
+    """Without a path, it is in memory."""
+    index = tantivy.Index(SCHEMA, path and str(path))  # type: ignore[arg-type,unused-ignore]
+    index.config_reader("manual")
+    return index
+
+
+def is_searchable(item: Item) -> bool:
+    fields = item.fields
+    return not (item.gone or fields.get("noindex") is True or fields.get("soft_404") is True)
+
+
+def body_of(item: Item) -> str:
+    """For a mined item, that is the text of all its fields."""
+    if item.kind == "item":
+        rest = {k: v for k, v in item.fields.items() if k != "url" and v != item.title}
+        return "\n".join(_strings(rest))
+    text, extra = item.text, item.string("description", "alt")
+    return f"{text}\n{extra}" if extra != item.title and extra not in text else text
+
+
+def _strings(value: object) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        match waiting.pop():
+            case str(text) if not text.startswith(("http://", "https://")):
+                yield text
+            case dict(fields):
+                waiting += reversed(fields.values())
+            case list(values):
+                waiting += reversed(values)
+
+
+def to_document(item: Item, anchors: Sequence[str], /, **numbers: int) -> tantivy.Document:
+    document = tantivy.Document()
+    texts = [("title", item.title), ("text", body_of(item))]
+    for name, text in texts + [("anchors", anchor) for anchor in anchors]:
+        document.add_text(name, folded := fold(text))
+        if SEAM in folded:
+            document.add_text("seams", " ".join(seams(folded)))
+    document.add_text("tags", " ".join(document_tags(item)))
+    for name, number in numbers.items():
+        document.add_integer(name, number)
+    return document
