@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, field, msgpack
 
-from webcrawl.shards import deal
+from webcrawl.shards import SHARDS, deal
 
 #: The most pages of the budget that one worker holds unspent.
 _LARGEST_GRANT = 5000
@@ -20,6 +20,8 @@ class Member(Struct, omit_defaults=True):
 
     #: Counts its reports. It holds its shards for as long as this keeps rising.
     beat: int = 0
+    #: For how many seconds it may go on fetching after a report.
+    lease: float = 0.0
     alive: bool = True
     shards: bytes = b""
     #: It has no work, and everything it did is committed.
@@ -34,7 +36,6 @@ class Member(Struct, omit_defaults=True):
     machine: str = ""
     reported_at: float = 0.0
     rate: float = 0.0
-    queued: int = 0
     hosts: int = 0
     #: In this run, for CLOSESPIDER_PAGECOUNT and its like.
     counts: dict[str, int] = {}
@@ -50,6 +51,8 @@ class Board(Struct, omit_defaults=True):
     finished: bool = False
     #: Some worker has been given seeds.
     seeded: bool = False
+    #: For people: each shard's backlog, as its last owner reported it.
+    queued: list[int] = field(default_factory=lambda: [0] * SHARDS)
 
     def living(self) -> dict[str, Member]:
         return {name: member for name, member in self.members.items() if member.alive}
@@ -57,6 +60,10 @@ class Board(Struct, omit_defaults=True):
     @property
     def pages(self) -> int:
         return sum(member.pages for member in self.members.values())
+
+    @property
+    def expects_seeds(self) -> bool:
+        return not self.seeded or any(member.seeding for member in self.living().values())
 
     def share_of(self, name: str) -> frozenset[int]:
         return deal(self.living())[name]
@@ -70,7 +77,7 @@ class Board(Struct, omit_defaults=True):
     def retire(self, name: str) -> None:
         member = self.members[name]
         member.alive, member.shards, member.granted = False, b"", member.pages
-        member.rate, member.queued, member.hosts = 0.0, 0, 0
+        member.rate, member.hosts = 0.0, 0
 
     def grant_pages(self, name: str, limit: int, needed: int, *, wants_more: bool) -> None:
         """Let a member have `needed` pages of the budget, and a part of what is left."""
@@ -91,6 +98,7 @@ class Watch:
         self._heard: dict[str, tuple[int, float]] = {}
         self._looked_at = 0.0
         self._lull: tuple[object, dict[str, int]] | None = None
+        self._lull_began = 0.0
 
     def silent(self, board: Board, now: float) -> list[str]:
         """The members that have not reported for a whole lease."""
@@ -100,10 +108,14 @@ class Watch:
         for name, member in board.living().items():
             if name not in self._heard or self._heard[name][0] != member.beat:
                 self._heard[name] = member.beat, now
-        return [name for name in board.living() if now - self._heard[name][1] > self._lease]
+        return [
+            name
+            for name, member in board.living().items()
+            if now - self._heard[name][1] > max(self._lease, member.lease)
+        ]
 
-    def is_over(self, board: Board) -> bool:
-        """Whether all have been quiet for so long that no link can be on its way.
+    def is_over(self, board: Board, now: float, linger: float) -> bool:
+        """Whether all have been quiet for `linger`, and no link can be on its way.
 
         A member reads its mail between any two reports. So if all were quiet, and each has
         since reported twice with no activity, each has found its mail empty since then.
@@ -115,4 +127,7 @@ class Watch:
             self._lull = None
         elif self._lull is None or self._lull[0] != state:
             self._lull = state, {name: member.beat for name, member in living.items()}
-        return bool(self._lull and all(m.beat >= self._lull[1][n] + 2 for n, m in living.items()))
+            self._lull_began = now
+        if self._lull is None or now - self._lull_began < linger:
+            return False
+        return all(member.beat >= self._lull[1][name] + 2 for name, member in living.items())

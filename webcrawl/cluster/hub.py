@@ -10,6 +10,7 @@ from webcrawl.frontier.store import Changes
 
 #: Batches of entries, by shard. A letter's id orders it among those of its shard.
 Letters = dict[int, list[tuple[bytes, bytes]]]
+LETTERS_PER_READ = 16
 
 
 class HubUnavailableError(Exception):
@@ -26,14 +27,18 @@ class Hub(Protocol):
     async def send(self, letters: Mapping[int, list[bytes]]) -> None: ...
 
     async def receive(self, after: Mapping[int, bytes]) -> Letters:
-        """Some of the letters that follow the given id in each shard; at least one, if any."""
+        """The first LETTERS_PER_READ letters that follow the given id in each shard."""
 
-    def load(self, shard: int) -> AsyncIterator[Changes]:
-        """Fence off the shard's earlier owner, and give all that it committed."""
+    async def may_have_forgotten(self) -> bool:
+        """Whether it was restarted since the last call. The next commit then tests every shard."""
 
-    async def commit(
-        self, changes: Changes, shards: Collection[int], read: Mapping[int, bytes]
-    ) -> set[int]:
-        """Store the changes to `shards` and drop the letters read. Returns the shards lost."""
+    def load(self, shards: Collection[int]) -> AsyncIterator[Changes]:
+        """Fence off the shards' earlier owners, and give all that they committed."""
+
+    def pack(self, changes: Changes, shards: Collection[int], read: Mapping[int, bytes]) -> bytes:
+        """A parcel that stores the changes to `shards`, and drops the letters read."""
+
+    async def commit(self, parcel: bytes) -> set[int]:
+        """Returns the shards that were refused, as they are no longer this worker's."""
 
     async def close(self) -> None: ...

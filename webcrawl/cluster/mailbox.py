@@ -10,12 +10,13 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mappi
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec import msgpack
+
 from webcrawl.cluster.board import Board, decode_board
-from webcrawl.cluster.hub import Letters
+from webcrawl.cluster.hub import LETTERS_PER_READ, Letters
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Changes
 
-_LETTERS_PER_SHARD = 8
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     CREATE TABLE IF NOT EXISTS board (id INTEGER PRIMARY KEY, value BLOB);
@@ -54,10 +55,6 @@ class Mailbox:
         with self._transaction() as db:
             db.execute("REPLACE INTO board VALUES (0, ?)", [encode(board)])
 
-    def read(self) -> Board:
-        with self._guarded():
-            return decode_board(self._db.execute("SELECT value FROM board").fetchone()[0])
-
     async def update(self, change: Callable[[Board], None]) -> Board:
         def rewrite() -> Board:
             with self._transaction() as db:
@@ -79,20 +76,24 @@ class Mailbox:
             with self._guarded():
                 for (shard,) in self._db.execute("SELECT DISTINCT shard FROM mail").fetchall():
                     if shard in after:
-                        limits = shard, int(after[shard] or 0), _LETTERS_PER_SHARD
+                        limits = shard, int(after[shard] or 0), LETTERS_PER_READ
                         if rows := self._db.execute(query, limits).fetchall():
                             letters[shard] = [(b"%d" % id, body) for id, body in rows]
             return letters
 
         return await asyncio.to_thread(read)
 
-    async def load(self, shard: int) -> AsyncIterator[Changes]:
+    async def may_have_forgotten(self) -> bool:
+        return False
+
+    async def load(self, shards: Collection[int]) -> AsyncIterator[Changes]:
         yield {}
 
-    async def commit(
-        self, changes: Changes, shards: Collection[int], read: Mapping[int, bytes]
-    ) -> set[int]:
-        if rows := [(shard, int(id)) for shard, id in read.items()]:
+    def pack(self, changes: Changes, shards: Collection[int], read: Mapping[int, bytes]) -> bytes:
+        return encode([(shard, int(id)) for shard, id in read.items()])
+
+    async def commit(self, parcel: bytes) -> set[int]:
+        if rows := msgpack.decode(parcel):
             await self._run("DELETE FROM mail WHERE shard = ? AND id <= ?", rows, durable=False)
         return set()
 

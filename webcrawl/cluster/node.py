@@ -1,30 +1,27 @@
-"""One worker's part in a shared crawl: it reports, takes and gives up shards, and reads mail."""
+"""One worker's part in a shared crawl: it reports, follows the board, and reads its mail."""
 
 from __future__ import annotations
 
 import asyncio
-import logging
 import math
 import socket
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from webcrawl import clock
 from webcrawl.cluster.board import Board, Member, Watch
+from webcrawl.cluster.holdings import Holdings
 from webcrawl.cluster.hub import Hub, HubUnavailableError
+from webcrawl.cluster.patience import Patience
 from webcrawl.cluster.post import Post
 from webcrawl.errors import UserError
 from webcrawl.frontier.ledger import PAGE
 from webcrawl.frontier.state import CrawlState
-from webcrawl.frontier.store import Changes
-from webcrawl.shards import PRIVATE_SHARD
 
-logger = logging.getLogger(__name__)
-
-_T = TypeVar("_T")
-_BUSY_ROUND, _IDLE_ROUND = 1.0, 0.1
+_BUSY_ROUND, _QUICK_ROUND, _RESTING_ROUND = 1.0, 0.1, 0.5
+#: How long rounds stay quick while nothing comes of them.
+_HURRY = 3.0
 #: The part of a lease in which requests may start. The rest is for them to arrive.
 _SAFE_PART = 0.7
 
@@ -36,211 +33,221 @@ class Worker(Protocol):
 
     def is_idle(self) -> bool: ...
     def is_stopping(self) -> bool: ...
-    def run_counts(self) -> dict[str, int]: ...
-    def on_board(self, board: Board, *, seeding: bool) -> None: ...
-    def commit_soon(self) -> None: ...
     def is_busy_with(self, shard: int) -> bool: ...
+    def run_counts(self) -> dict[str, int]: ...
+    def set_seeding(self, seeding: bool) -> None: ...
+    def on_board(self, board: Board) -> None: ...
+    def commit_soon(self) -> None: ...
+
+    async def take_pushed_seeds(self) -> bool:
+        """Post some of the seeds that wait in the hub. False if there were none."""
 
 
 class Node:
     def __init__(self, hub: Hub, state: CrawlState, worker: Worker, lease: float) -> None:
         self.hub, self._state, self._worker = hub, state, worker
         self.name = state.checkpoint.writer
-        self.post = state.admission.post = Post(hub, state.frontier.shards)
         self._lease = lease if hub.holds_shards else math.inf
+        self.post = state.admission.post = Post(hub, state.frontier.shards)
+        self.patience = Patience(worker.is_stopping, self._lease)
+        self._holdings = Holdings(hub, state, self.post, self.patience)
         self._watch = Watch(self._lease)
         self.board: Board | None = None
-        #: Merged into the board at the next report.
+        #: The spider's, which all nodes must share.
         self.arguments: dict[str, Any] = {}
         self.has_seeds = False
+        #: How long a drained crawl waits for more seeds.
+        self.linger = 0.0
         #: How many of `max_pages` this worker may have in all.
         self.granted = 0
+        self._joined = not hub.holds_shards
+        self._seeding = True
         self._lease_ends = -math.inf
-        self._waiting: set[str] = set()
-        self._activity, self._committed_activity = 1, 0
+        # From the clock, so that no count of this worker's earlier runs comes again.
+        self._activity, self._committed_activity = int(clock.now() * 1000), 0
+        self._loads = 0
+        self._hurry_until = clock.now() + _HURRY
         self._sample = clock.now(), state.pages
         self._rate = 0.0
-        # A shard is wanted, then served, then draining, and then either given up or lost.
-        self._wanted: set[int] = set()
-        self._draining: set[int] = set()
-        self._lost: set[int] = set()
-        self._given_up: set[int] = set()
-        self._loader: asyncio.Task[None] | None = None
 
     def may_fetch(self, now: float) -> bool:
-        return now < self._lease_ends and not self._waiting
+        return now < self._lease_ends and not self.patience.waiting
 
     async def confirm_lease(self, shard: int) -> bool:
         """For a request that has waited for its turn, and could have outlasted the lease."""
         while clock.now() >= self._lease_ends and not self._worker.is_stopping():
-            await asyncio.sleep(_IDLE_ROUND)
-        return clock.now() < self._lease_ends and shard not in self._lost
-
-    async def insist(self, purpose: str, call: Callable[[], Awaitable[_T]]) -> _T:
-        """Repeat a call until the hub answers. No request is started meanwhile."""
-        said_at = -math.inf
-        while True:
-            try:
-                result = await call()
-            except HubUnavailableError as error:
-                if self._worker.is_stopping():
-                    raise UserError(f"Cannot {purpose}: {error}") from None
-                if clock.now() > said_at + 30:
-                    logger.warning("Waiting to %s. %s", purpose, error)
-                    said_at = clock.now()
-                self._waiting.add(purpose)
-                await asyncio.sleep(0.5)
-                continue
-            if said_at > 0:
-                self._waiting.discard(purpose)
-                logger.warning("Able to %s again", purpose)
-            return result
+            await asyncio.sleep(_QUICK_ROUND)
+        return clock.now() < self._lease_ends and shard not in self._holdings.lost
 
     async def run(self) -> None:
+        try:
+            if not self._joined:
+                await self._join()
+            while True:
+                if await self._round():
+                    await self._rest()
+        finally:
+            self._holdings.stop_loading()
+
+    async def _join(self) -> None:
+        """Bounds are fixed when a node starts, so they can change only while no other runs."""
+
+        def offer(board: Board) -> None:
+            for name in self._watch.silent(board, clock.now()):
+                board.retire(name)
+            if not board.living().keys() - {self.name}:
+                board.arguments = self.arguments
+            if board.arguments == self.arguments:
+                member = board.members.setdefault(self.name, Member())
+                member.alive, member.quiet, member.seeding = True, False, True
+                member.beat += 1
+
+        await self._holdings.finish_last_commit()
+        beats: dict[str, int] = {}
         while True:
-            board = await self._report()
-            self._follow(board)
-            seeding = any(member.seeding for member in board.living().values())
-            await self.insist("send links", self.post.send)
-            admit = self._state.admission.admit_here
-            had_mail = await self.insist("read links", partial(self.post.receive, admit))
-            self._activity += had_mail
-            # Seeds are all in only when those who had some said so before the mail ran dry.
-            self._worker.on_board(board, seeding=seeding or (had_mail and self._state.seeding))
-            starved = self._state.pages_left(self.granted) <= 0 < self._state.frontier.live_hosts
-            settling = seeding or starved or self._draining or self._wanted
-            hurried = self._worker.is_idle() or settling
-            await asyncio.sleep(_IDLE_ROUND if hurried else min(_BUSY_ROUND, self._lease / 5))
+            board = await self.patience.insist("join", partial(self.hub.update, offer))
+            if board.arguments == self.arguments:
+                self._joined = True
+                return
+            if any(beats.setdefault(name, m.beat) != m.beat for name, m in board.living().items()):
+                theirs = " ".join(f"-a {k}={v}" for k, v in board.arguments.items())
+                raise UserError(
+                    f"The nodes that are running have other arguments ({theirs or 'none'}): "
+                    "give this one the same, or stop them all first"
+                )
+            await asyncio.sleep(_QUICK_ROUND)
+
+    async def _round(self) -> bool:
+        """False if there is more to read at once."""
+        worker, insist = self._worker, self.patience.insist
+        if await insist("report", self.hub.may_have_forgotten):
+            await self.post.start_over()
+            self._activity += 1
+        else:
+            self.post.forget_sent()
+        board = await self._report()
+        # Links are judged for good only once every seed for this worker's shards has been read.
+        seeding = board.expects_seeds or bool(self._holdings.wanted)
+        if seeding:
+            worker.set_seeding(True)
+        pushed = await worker.take_pushed_seeds()
+        self.has_seeds |= pushed
+        more_seeds = worker.seeding or pushed
+        await insist("send links", self.post.send)
+        self._seeding = more_seeds
+        mail = await insist(
+            "read links", partial(self.post.receive, self._state.admission.admit_here)
+        )
+        if mail.any or pushed:
+            self._activity += 1
+            self._hurry_until = clock.now() + _HURRY
+        worker.set_seeding(seeding or pushed or (mail.more and self._state.seeding))
+        worker.on_board(board)
+        return not (mail.more or pushed)
+
+    async def _rest(self) -> None:
+        """For a whole round while busy, and briefly while waiting for something."""
+        state, began = self._state, clock.now()
+        longest = self._lease / 5
+        while True:
+            await asyncio.sleep(min(_QUICK_ROUND, longest))
+            starved = state.pages_left(self.granted) <= 0 < state.frontier.live_hosts
+            if not (starved or state.seeding or self._holdings.moving or self._worker.is_idle()):
+                self._hurry_until, rest = clock.now() + _HURRY, _BUSY_ROUND
+            elif clock.now() > self._hurry_until and not starved:
+                rest = _RESTING_ROUND
+            else:  # the more members, the more often their rewrites of the board collide
+                rest = 0.01 * len(self.board.living()) if self.board else 0
+            if clock.now() - began >= min(rest, longest, _BUSY_ROUND):
+                return
 
     def _is_idle(self) -> bool:
-        moving = self._wanted or self._draining or self._given_up
-        return self._worker.is_idle() and not self.post.waiting and not moving
+        holdings = self._holdings
+        settled = not holdings.moving and holdings.loads == self._loads
+        # A worker that closes because the crawl has finished must not open it again.
+        done = self.board is not None and self.board.finished and self._worker.is_stopping()
+        return done or (settled and self._worker.is_idle() and not self.post.waiting)
 
     async def _report(self) -> Board:
-        state, now = self._state, clock.now()
+        state, holdings, now = self._state, self._holdings, clock.now()
         if not self._is_idle():
             self._activity += 1
+            self._loads = holdings.loads
         elif self._activity != self._committed_activity:
             self._worker.commit_soon()
         if now > self._sample[0] + 2:
             self._rate = (state.pages - self._sample[1]) / (now - self._sample[0])
             self._sample = now, state.pages
         report = Member(
+            lease=self._lease,
             quiet=self._activity == self._committed_activity,
             activity=self._activity,
-            seeding=self._worker.seeding or (self.post.waiting > 0 and state.seeding),
+            seeding=self._seeding,
             pages=state.checkpoint.status.tally.get(PAGE, 0),
             machine=socket.gethostname(),
             reported_at=now,
             rate=round(self._rate, 1),
-            queued=state.frontier.queued,
             hosts=state.frontier.live_hosts,
             counts=self._worker.run_counts(),
         )
         # Until the board answers, spend no more than it is about to be told.
         needed = self.granted = state.pages + state.ledger.open_pages
-        given_up = set(self._given_up)
-        rewrite = partial(self._rewrite, report, needed, given_up, set(self._draining))
-        board = self.board = await self.insist("report", lambda: self._renew(rewrite))
-        self._given_up -= given_up
-        self.granted = board.members[self.name].granted
-        return board
+        given_up, known = set(holdings.given_up), holdings.served | holdings.draining
+        rewrite = partial(self._rewrite, report, needed, given_up, known)
 
-    async def _renew(self, rewrite: Callable[[Board], None]) -> Board:
-        asked_at = clock.now()
-        board = await self.hub.update(rewrite)
+        async def renew() -> tuple[float, Board]:
+            return clock.now(), await self.hub.update(rewrite)
+
+        asked_at, board = await self.patience.insist("report", renew)
+        self.board, self.granted = board, board.members[self.name].granted
         self._lease_ends = asked_at + _SAFE_PART * self._lease
+        holdings.given_up -= given_up
+        held = set(board.members[self.name].shards)
+        holdings.follow(held, held if board.finished else set(board.share_of(self.name)))
+        if holdings.draining:
+            self._worker.commit_soon()
         return board
 
     def _rewrite(
-        self, report: Member, needed: int, given_up: set[int], draining: set[int], board: Board
+        self, report: Member, needed: int, given_up: set[int], known: set[int], board: Board
     ) -> None:
         before = board.members.get(self.name, Member())
         report.beat = before.beat + 1
         report.shards = bytes(shard for shard in before.shards if shard not in given_up)
         board.members[self.name] = report
-        board.arguments.update(self.arguments if self.board is None else {})
         board.seeded |= self.has_seeds
+        for shard in known.intersection(report.shards):
+            board.queued[shard] = self._state.frontier.queued_in(shard)
         for name in self._watch.silent(board, clock.now()):
             board.retire(name)
-        over = self._watch.is_over(board) and board.seeded
-        board.finished = over or (board.finished and report.quiet)
+        over = self._watch.is_over(board, clock.now(), self.linger) and board.seeded
+        # Only a node that joins through Redis can bring new work.
+        board.finished = over or (board.finished and (report.quiet or not self.hub.holds_shards))
         # One that was given up for dead must first let go of what it thinks it has.
         if before.alive and not board.finished:
-            board.take_shards(self.name, avoid=draining)
+            board.take_shards(self.name, avoid=known)
         if (limit := self._state.bounds.max_pages) is not None:
             board.grant_pages(self.name, limit, needed, wants_more=report.hosts > 0)
 
-    def _follow(self, board: Board) -> None:
-        """Make this worker's shards what the board says they are."""
-        held = set(board.members[self.name].shards)
-        served = self._state.frontier.shards - {PRIVATE_SHARD}
-        self._drain(lost=(served | self._draining) - held)
-        share = held if board.finished else board.share_of(self.name)
-        self._drain(handed_over=(served & held) - share)
-        unloaded = held - served - self._draining - self._given_up
-        self._wanted = unloaded & share
-        self._given_up |= unloaded - share
-        if self._loader and self._loader.done():
-            self._loader.result()
-            self._loader = None
-        if self._wanted and self._loader is None:
-            self._loader = asyncio.create_task(self._load())
-
-    def _drain(self, *, lost: set[int] | None = None, handed_over: set[int] | None = None) -> None:
-        if lost and lost - self._lost:
-            logger.warning("Lost %d shards to other workers", len(lost - self._lost))
-            self._lost |= lost
-        if shards := (lost or handed_over):
-            self._state.frontier.pause(shards)
-            self._draining |= shards
-
-    async def _load(self) -> None:
-        while self._wanted:
-            batch = set(sorted(self._wanted)[: 16 if self.hub.holds_shards else None])
-            if self.hub.holds_shards:
-                await self.insist("load shards", partial(self._copy, batch))
-            self._state.open_shards(batch & self._wanted, clock.now())
-            self._wanted -= batch
-            self._activity += 1
-
-    async def _copy(self, shards: set[int]) -> None:
-        store = self._state.checkpoint.store
-        store.erase(shards)
-        for shard in shards:
-            async for changes in self.hub.load(shard):
-                store.write(changes)
-
     async def commit(self) -> None:
-        """Commit the worker's state, and with it the mail that it has sent and read."""
-        activity = self._activity if self._is_idle() else 0
-        drained = {s for s in self._draining if not self._worker.is_busy_with(s)}
-        shards = (self._state.frontier.shards | self._draining) - self._lost - {PRIVATE_SHARD}
-        read = self.post.take_read()
-        changes: Changes = await self._state.commit(
-            before_writing=partial(self.insist, "send links", self.post.send)
-        )
-        lost = await self.insist("commit", partial(self.hub.commit, changes, shards, read))
-        self._state.drop_shards(drained)
-        self.post.forget(drained)
-        self._given_up |= drained - self._lost - lost
-        self._draining -= drained
-        self._lost -= drained
-        self._drain(lost=lost - drained)
-        self._committed_activity = 0 if lost else activity
+        if self._joined:  # or else its seeds would enter a crawl that may refuse it
+            activity = self._activity if self._is_idle() else 0
+            accepted = await self._holdings.commit(self._worker.is_busy_with)
+            self._committed_activity = activity if accepted else 0
 
     async def leave(self, *, cleanly: bool) -> None:
         """After the last commit, free the shards at once, and not when the lease runs out."""
-        if self._loader:
-            self._loader.cancel()
 
         def retire(board: Board) -> None:
-            if self.name in board.members:
-                board.members[self.name].pages = self._state.pages
-                if self.hub.holds_shards:
-                    board.retire(self.name)
+            if (member := board.members.get(self.name)) is None:
+                return
+            member.pages = self._state.pages
+            for shard in self._holdings.served.intersection(member.shards):
+                board.queued[shard] = self._state.frontier.queued_in(shard)
+            if self.hub.holds_shards:
+                board.retire(self.name)
 
         with suppress(HubUnavailableError, UserError, OSError):
-            if cleanly:
-                self.board = await self.hub.update(retire)
+            if cleanly and self._joined:
+                self.board = await self.patience.insist("leave", partial(self.hub.update, retire))
         await self.hub.close()

@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import asyncio
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from msgspec import msgpack
 
-from webcrawl.cluster.hub import Hub
+from webcrawl import clock
+from webcrawl.cluster.hub import LETTERS_PER_READ, Hub
 from webcrawl.frontier.records import Entry, encode
 from webcrawl.shards import PRIVATE_SHARD, shard_of
 
 _ENTRIES_PER_LETTER = 200
+#: Redis may forget the last seconds before a restart or a failover.
+_KEEP_SENT = 10.0
 _decode_letter = msgpack.Decoder(list[Entry]).decode
+
+
+class Mail(NamedTuple):
+    any: bool
+    #: Some may have been left for the next read.
+    more: bool
 
 
 class Post:
@@ -27,6 +37,7 @@ class Post:
         self._hub, self._served = hub, served
         self._outbox: defaultdict[int, list[Entry]] = defaultdict(list)
         self._unsent: defaultdict[int, list[bytes]] = defaultdict(list)
+        self._sent: deque[tuple[float, dict[int, list[bytes]]]] = deque()
         self._sending = asyncio.Lock()
         #: The id of the last letter read in each shard, and those not yet committed.
         self._read: dict[int, bytes] = {}
@@ -55,10 +66,26 @@ class Post:
                     self._unsent[shard].append(encode(entries[start : start + _ENTRIES_PER_LETTER]))
             if self._unsent:
                 await self._hub.send(self._unsent)
-                self._unsent.clear()
+                if self._hub.holds_shards:
+                    self._sent.append((clock.now(), self._unsent))
+                self._unsent = defaultdict(list)
 
-    async def receive(self, admit: Callable[[Entry], object]) -> bool:
-        """Admit some of the mail. False if there was none."""
+    def forget_sent(self) -> None:
+        """Call when the hub is known to have been up all along."""
+        while self._sent and self._sent[0][0] < clock.now() - _KEEP_SENT:
+            self._sent.popleft()
+
+    async def start_over(self) -> None:
+        """The hub may have lost recent letters, and may number new ones below those read."""
+        self._read.clear()
+        self._newly_read.clear()
+        async with self._sending:
+            while self._sent:
+                for shard, bodies in self._sent.popleft()[1].items():
+                    self._unsent[shard] += bodies
+
+    async def receive(self, admit: Callable[[Entry], object]) -> Mail:
+        """Admit some of the mail."""
         after = {s: self._read.get(s, b"") for s in self._served if s != PRIVATE_SHARD}
         letters = await self._hub.receive(after) if after else {}
         for shard, found in letters.items():
@@ -68,7 +95,7 @@ class Post:
                         admit(entry)
                 self._read[shard] = self._newly_read[shard] = found[-1][0]
                 await asyncio.sleep(0)
-        return bool(letters)
+        return Mail(bool(letters), LETTERS_PER_READ in map(len, letters.values()))
 
     def take_read(self) -> dict[int, bytes]:
         """The letters that the commit being sealed makes it safe to delete."""

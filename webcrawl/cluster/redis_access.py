@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import time
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 import redis
 import redis.asyncio
@@ -15,15 +17,18 @@ from redis.retry import Retry
 
 from webcrawl.cluster.board import Board, decode_board
 from webcrawl.cluster.hub import HubUnavailableError
-from webcrawl.cluster.redis_hub import RedisHub, board_key, patiently
+from webcrawl.cluster.redis_hub import RedisHub, board_key, patiently, shard_key
 from webcrawl.errors import UserError
 from webcrawl.frontier.records import encode
+from webcrawl.shards import SHARDS
 from webcrawl.storage.folder import FORMAT
 
 #: How long a server that is just starting is waited for.
 _PATIENCE = 5.0
-_TIMEOUTS = {"socket_timeout": 30, "socket_connect_timeout": 5}
-_NOT_FOR_US = {"redis_cls", "decode_responses", "retry_on_timeout", "encoding"}
+_TIMEOUTS = {"socket_timeout": 20, "socket_connect_timeout": 5}
+_IN_THE_URL = {"url", "host", "port", "db", "ssl"}
+_NOT_FOR_US = {*_IN_THE_URL, "redis_cls", "decode_responses", "retry_on_timeout", "encoding"}
+_BAD_URL = "REDIS_URL must look like redis://:password@host:6379/0, with any password URL-encoded"
 
 
 class RedisAccess:
@@ -31,8 +36,12 @@ class RedisAccess:
 
     def __init__(self, url: str, parameters: Mapping[str, Any]) -> None:
         self._url = url
+        #: Whether it keeps an append-only file. Known after `join`.
+        self.durable = True
         self._options = {k: v for k, v in parameters.items() if k not in _NOT_FOR_US}
-        self._options = {**_TIMEOUTS, **self._options}
+        # redis-cli's variable keeps a password out of the command line.
+        password = os.environ.get("REDISCLI_AUTH")
+        self._options = {**_TIMEOUTS, "password": password, **self._options, "protocol": 2}
         deadline = time.monotonic() + _PATIENCE
         while True:
             try:
@@ -40,7 +49,9 @@ class RedisAccess:
                     self._connect()
                 return
             except ValueError:
-                raise UserError("REDIS_URL must look like redis://host:6379/0") from None
+                raise UserError(_BAD_URL) from None
+            except TypeError:
+                raise UserError("REDIS_URL or REDIS_PARAMS has an unknown option") from None
             except HubUnavailableError as error:
                 refused = isinstance(error.__cause__, redis.AuthenticationError)
                 if refused or time.monotonic() > deadline:
@@ -48,6 +59,10 @@ class RedisAccess:
                 time.sleep(0.2)
 
     def _connect(self) -> None:
+        parts = urlsplit(self._url)
+        # Part of a password would be taken for the host, and be shown in the error.
+        if "@" in self._url and "@" not in parts.netloc and parts.scheme != "unix":
+            raise UserError(_BAD_URL)
         once = Retry(NoBackoff(), 0)
         self.client: Any = redis.Redis.from_url(self._url, retry=once, **self._options)
         self._is_cluster = bool(self.client.info("cluster").get("cluster_enabled"))
@@ -62,16 +77,13 @@ class RedisAccess:
             info = server.info()
             if tuple(map(int, str(info["redis_version"]).split(".")[:2])) < (6, 2):
                 raise UserError(f"Redis 6.2 or later is needed, not {info['redis_version']}")
+            self.durable &= bool(info.get("aof_enabled"))
             # The volatile policies evict only keys that expire, and a crawl has none.
             if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
                 raise UserError(
                     f"This Redis may evict keys (maxmemory-policy {policy}), which would lose "
                     "pages: set maxmemory-policy to noeviction"
                 )
-
-    @property
-    def durable(self) -> bool:
-        return all(server.info("persistence").get("aof_enabled") for server in self._servers)
 
     def join(self, name: str) -> Board:
         """The board of the crawl with this name, which is made if there is none."""
@@ -96,6 +108,19 @@ class RedisAccess:
                 f"and this webcrawl reads format {FORMAT}"
             )
         return board
+
+    def crawl_names(self) -> list[str]:
+        found = self.client.scan_iter(board_key("*"), count=10_000)
+        return sorted(key.decode().partition("{")[2].rpartition("}")[0] for key in found)
+
+    def letters_in_transit(self, name: str, crawl_id: str) -> int:
+        pipeline = self.client.pipeline(transaction=False)
+        for shard in range(SHARDS):
+            pipeline.xlen(shard_key(name, crawl_id, shard, "mail"))
+        return sum(pipeline.execute())
+
+    def memory_used(self) -> int:
+        return sum(server.info("memory")["used_memory"] for server in self._servers)
 
     def hub(self, name: str, crawl_id: str) -> RedisHub:
         kind: Any = redis.asyncio.RedisCluster if self._is_cluster else redis.asyncio.Redis

@@ -1,9 +1,9 @@
 """The hub of a crawl on many machines. Redis holds every shard, its mail, and the board.
 
-    webcrawl:{NAME}:board         the board, and a count of its rewrites
-    webcrawl:{NAME:7}:state       a hash: shard 7's keys, as they are in a worker's store
-    webcrawl:{NAME:7}:mail        a stream of links on their way to shard 7
-    webcrawl:{NAME:7}:fence       a token that only the shard's owner knows
+    webcrawl:{NAME}:board         the board, with the crawl's ID, and a count of its rewrites
+    webcrawl:{NAME:7}:ID:state    a hash: shard 7's keys, as they are in a worker's store
+    webcrawl:{NAME:7}:ID:mail     a stream of links on their way to shard 7
+    webcrawl:{NAME:7}:ID:fence    a token that only the shard's owner knows
 
 Each commit checks the token and replaces it. So neither a former owner, nor an owner whose
 last commit Redis has forgotten in a restart, can write on top of a state it has not seen.
@@ -14,21 +14,24 @@ from __future__ import annotations
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from hashlib import sha1
 from typing import Any
 
+from msgspec import msgpack
 from redis import exceptions
+from redis.asyncio import RedisCluster
 
 from webcrawl.cluster.board import Board, decode_board
-from webcrawl.cluster.hub import HubUnavailableError, Letters
+from webcrawl.cluster.hub import LETTERS_PER_READ, HubUnavailableError, Letters
 from webcrawl.errors import UserError
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Changes
+from webcrawl.shards import SHARDS
+from webcrawl.summary import printable
 
-_LETTERS_PER_SHARD = 16
-_KEYS_PER_SCAN = 5000
+_KEYS_PER_SCAN = 1000
 
 _SWAP_BOARD = """
 if redis.call('HGET', KEYS[1], 'version') ~= ARGV[1] then return 0 end
@@ -58,8 +61,8 @@ def board_key(name: str) -> str:
     return f"webcrawl:{{{name}}}:board"
 
 
-def shard_key(name: str, shard: int, part: str) -> str:
-    return f"webcrawl:{{{name}:{shard}}}:{part}"
+def shard_key(name: str, crawl_id: str, shard: int, part: str) -> str:
+    return f"webcrawl:{{{name}:{shard}}}:{crawl_id}:{part}"
 
 
 @contextmanager
@@ -67,7 +70,9 @@ def patiently() -> Iterator[None]:
     try:
         yield
     except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
-        raise HubUnavailableError(f"Redis: {error or type(error).__name__}") from error
+        # A pipeline's error quotes the command, which holds crawled data.
+        cause = str(error).rpartition("of pipeline caused error: ")[2] or type(error).__name__
+        raise HubUnavailableError(f"Redis: {printable(cause)}") from error
 
 
 def _following(letter_id: bytes) -> bytes:
@@ -82,9 +87,16 @@ class RedisHub:
         """`client` is an asyncio client of redis-py, for one server or for a cluster."""
         self.client, self._name, self._crawl_id = client, name, crawl_id
         self._fences: dict[int, tuple[str, int]] = {}
+        self._is_cluster = isinstance(client, RedisCluster)
+        self._runs: set[str] = set()
+        self._fences_in_doubt = False
+        self._keys = {
+            part: [shard_key(name, crawl_id, shard, part).encode() for shard in range(SHARDS)]
+            for part in ("fence", "state", "mail")
+        }
 
-    def _key(self, shard: int, part: str) -> str:
-        return shard_key(self._name, shard, part)
+    def _key(self, shard: int, part: str) -> bytes:
+        return self._keys[part][shard]
 
     async def update(self, change: Callable[[Board], None]) -> Board:
         key = board_key(self._name)
@@ -102,45 +114,67 @@ class RedisHub:
                 await asyncio.sleep(secrets.randbelow(20) / 1000)
 
     async def send(self, letters: Mapping[int, list[bytes]]) -> None:
-        pipeline = self.client.pipeline(transaction=False)
-        for shard, bodies in letters.items():
-            for body in bodies:
-                pipeline.execute_command("XADD", self._key(shard, "mail"), "*", "", body)
+        await self.run(
+            ("XADD", self._key(shard, "mail"), b"*", b"", body)
+            for shard, bodies in letters.items()
+            for body in bodies
+        )
+
+    async def run(self, commands: Iterable[Iterable[Any]]) -> list[Any]:
         with patiently():
-            await pipeline.execute()
+            pipeline = self.client.pipeline(transaction=False)
+            for command in commands:
+                pipeline.execute_command(*command)
+            replies: list[Any] = await pipeline.execute()
+            return replies
 
     async def receive(self, after: Mapping[int, bytes]) -> Letters:
-        pipeline = self.client.pipeline(transaction=False)
-        for shard, last in after.items():
-            start = _following(last) if last else b"-"
-            pipeline.xrange(self._key(shard, "mail"), start, count=_LETTERS_PER_SHARD)
-        with patiently():
-            replies = await pipeline.execute()
+        shards = {self._key(shard, "mail"): shard for shard in after}
+        # In a cluster, one command cannot name the keys of several shards.
+        groups = [[key] for key in shards] if self._is_cluster else [list(shards)]
+        read = "XREAD", "COUNT", LETTERS_PER_READ, "STREAMS"
+        replies = await self.run(
+            (*read, *keys, *(after[shards[key]] or b"0" for key in keys)) for keys in groups
+        )
         return {
-            shard: [(letter_id, fields[b""]) for letter_id, fields in letters]
-            for shard, letters in zip(after, replies, strict=True)
-            if letters
+            shards[key]: [(letter_id, fields[b""]) for letter_id, fields in letters]
+            for reply in replies
+            for key, letters in reply or ()
         }
 
-    async def load(self, shard: int) -> AsyncIterator[Changes]:
-        self._fences[shard] = secrets.token_hex(8), 0
-        cursor = 0
+    async def may_have_forgotten(self) -> bool:
         with patiently():
-            await self.client.set(self._key(shard, "fence"), self._fence(shard))
-            while True:
-                state = self._key(shard, "state")
-                cursor, found = await self.client.hscan(state, cursor, count=_KEYS_PER_SCAN)
-                yield found
-                if not cursor:
-                    return
+            if self._is_cluster:
+                await self.client.initialize()
+                asked = (
+                    self.client.info("server", target_nodes=server)
+                    for server in self.client.get_primaries()
+                )
+                servers = [await answer for answer in asked]
+            else:
+                servers = [await self.client.info("server")]
+        before, self._runs = self._runs, {server["run_id"] for server in servers}
+        restarted = bool(before) and before != self._runs
+        self._fences_in_doubt |= restarted
+        return restarted
+
+    async def load(self, shards: Collection[int]) -> AsyncIterator[Changes]:
+        self._fences |= {shard: (secrets.token_hex(8), 0) for shard in shards}
+        await self.run(("SET", self._key(s, "fence"), self._fence(s)) for s in shards)
+        cursors = dict.fromkeys(shards, 0)
+        while cursors:
+            replies = await self.run(
+                ("HSCAN", self._key(shard, "state"), cursor, "COUNT", _KEYS_PER_SCAN)
+                for shard, cursor in cursors.items()
+            )
+            cursors = {s: at for s, (at, _) in zip(cursors, replies, strict=True) if at}
+            yield {key: value for _, found in replies for key, value in found.items()}
 
     def _fence(self, shard: int, ahead: int = 0) -> str:
         owner, commits = self._fences[shard]
         return f"{owner}:{commits + ahead}"
 
-    async def commit(
-        self, changes: Changes, shards: Collection[int], read: Mapping[int, bytes]
-    ) -> set[int]:
+    def pack(self, changes: Changes, shards: Collection[int], read: Mapping[int, bytes]) -> bytes:
         deleted: defaultdict[int, list[bytes]] = defaultdict(list)
         written: defaultdict[int, list[bytes]] = defaultdict(list)
         for key, value in changes.items():
@@ -149,9 +183,9 @@ class RedisHub:
                     deleted[key[1]].append(key)
                 else:
                     written[key[1]] += key, value
-        commands = {
+        touched = {*deleted, *written, *(shard for shard in read if shard in shards)}
+        commits = {
             shard: (
-                *(self._key(shard, part) for part in ("fence", "state", "mail")),
                 self._fence(shard),
                 self._fence(shard, 1),
                 _following(read[shard]) if shard in read else b"",
@@ -159,26 +193,30 @@ class RedisHub:
                 *deleted[shard],
                 *written[shard],
             )
-            for shard in {*deleted, *written, *(shard for shard in read if shard in shards)}
+            for shard in (shards if self._fences_in_doubt else touched)
         }
-        accepted = await self._run_commits(list(commands.values()))
-        for shard in commands:
+        self._fences_in_doubt = False
+        for shard in commits:
             self._fences[shard] = self._fences[shard][0], self._fences[shard][1] + 1
-        return {shard for shard, ok in zip(commands, accepted, strict=True) if not ok}
+        return encode(commits)
 
-    async def _run_commits(self, commands: list[tuple[Any, ...]]) -> list[int]:
-        async def run(*script: str) -> list[int]:
-            pipeline = self.client.pipeline(transaction=False)
-            for arguments in commands:
-                pipeline.execute_command(*script, 3, *arguments)
-            results: list[int] = await pipeline.execute()
-            return results
+    async def commit(self, parcel: bytes) -> set[int]:
+        commits: dict[int, list[Any]] = msgpack.decode(parcel)
 
-        with patiently():
-            with suppress(exceptions.NoScriptError):
-                return await run("EVALSHA", _COMMIT_SHA)
-            return await run("EVAL", _COMMIT)
+        async def send(*script: str) -> set[int]:
+            accepted = await self.run(
+                (*script, 3, *(keys[shard] for keys in self._keys.values()), *arguments)
+                for shard, arguments in commits.items()
+            )
+            return {shard for shard, ok in zip(commits, accepted, strict=True) if not ok}
+
+        try:
+            return await send("EVALSHA", _COMMIT_SHA)
+        except HubUnavailableError as error:
+            if not isinstance(error.__cause__, exceptions.NoScriptError):
+                raise
+        return await send("EVAL", _COMMIT)
 
     async def close(self) -> None:
         with suppress(HubUnavailableError), patiently():
-            await self.client.aclose()
+            await asyncio.wait_for(self.client.aclose(), 1)

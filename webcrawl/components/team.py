@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from scrapy import signals
@@ -19,6 +20,7 @@ from webcrawl.cluster.rebalance import shares
 from webcrawl.cluster.workers import Workers
 from webcrawl.components import internals
 from webcrawl.components.opening import Configurable, Opening
+from webcrawl.components.pushed_seeds import PushedSeeds, linger
 from webcrawl.frontier.ledger import PAGE
 from webcrawl.storage.folder import FORMAT
 
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from webcrawl.components.session import Session
 
 logger = logging.getLogger(__name__)
+
+LEASE_RAN_OUT = "parked/the lease ran out"
 
 #: Scrapy's limits, and the statistics that they are held against, summed over the workers.
 _LIMITS = {
@@ -61,6 +65,15 @@ class Team:
         if isinstance(spider := crawler.spider, Configurable):
             self.node.has_seeds = bool(spider.arguments.get("seeds"))
             self.node.arguments = {k: v for k, v in spider.arguments.items() if k != "seeds"}
+        self._pushed: PushedSeeds | None = None
+        if shared:
+            self._pushed = PushedSeeds(crawler, session.state, self.node)
+            self.node.linger = linger(crawler)
+            self.node.has_seeds |= self.node.linger > 0
+            session.reporters.append(self._describe_cluster)
+            session.state.shard_listeners.append(self._discount_turned_away)
+            if not shared.access.durable and not opening.number:
+                logger.warning("If this Redis restarts, it forgets the crawl: set appendonly yes")
         #: This worker's own `start` has more to give.
         self.seeding = True
         self._workers: Workers | None = None
@@ -74,6 +87,15 @@ class Team:
         if not self._opening.number:
             lock = folder.lock_descriptor
             self._workers = Workers(manifest.workers, folder.path, lock, self._worker_ended)
+
+    def _describe_cluster(self) -> Iterator[tuple[str, str]]:
+        if board := self.node.board:
+            nodes = len({name.partition(".")[0] for name in board.members})
+            yield "Cluster", f"pages {board.pages:,}, queued {sum(board.queued):,}, nodes {nodes}"
+
+    def _discount_turned_away(self, shards: set[int]) -> None:
+        """Requests that outlasted a lease are not parked here: their shard's owner has them."""
+        self._session.tally.pop(LEASE_RAN_OUT, None)
 
     def _stay_open(self) -> None:
         if not (self.node.board and self.node.board.finished):
@@ -93,16 +115,21 @@ class Team:
         self._session.commit_due.set()
 
     def run_counts(self) -> dict[str, int]:
-        stats = self._crawler.stats
-        return {
+        stats, pacer = self._crawler.stats, self._session.pacer
+        return (pacer.counts() if pacer else {}) | {
             limit: stats.get_value(name, 0)
             for limit, name in _LIMITS.items()
             if self._crawler.settings.getint(limit)
         }
 
-    def on_board(self, board: Board, *, seeding: bool) -> None:
+    def set_seeding(self, seeding: bool) -> None:
+        self._session.set_seeding(seeding)
+
+    async def take_pushed_seeds(self) -> bool:
+        return self._pushed is not None and await self._pushed.take()
+
+    def on_board(self, board: Board) -> None:
         session = self._session
-        session.set_seeding(seeding)
         if (limit := session.bounds.max_pages) is not None and board.pages >= limit:
             session.frontier.close_pages()
         counts: Counter[str] = Counter()
@@ -124,8 +151,9 @@ class Team:
         self._rounds_since_an_exit = self._rounds_since_an_exit or 1
 
     def _pass_on_stops(self) -> None:
-        finished = self.node.board and self.node.board.finished
-        wanted = internals.stops_asked(self._crawler.engine) if not finished else 0
+        wanted = internals.stops_asked(self._crawler.engine)
+        if wanted == 1 and self.node.board and self.node.board.finished:
+            return  # they end by themselves
         if self._workers and self._stops_passed_on < wanted:
             self._stops_passed_on += 1
             self._workers.stop()
