@@ -11,12 +11,15 @@ from typing import Any
 from uuid import UUID
 
 from itemadapter import ItemAdapter
+from lxml.etree import Element
 from msgspec import msgpack
 from scrapy import Request, Spider
 from scrapy.http import Headers
 from scrapy.http.request import NO_CALLBACK
 
 _PLAIN = frozenset({type(None), bool, float, bytes})
+#: lxml's subclass of str, in which a CrawlSpider keeps each link's text.
+_XPathString = type(Element("a").xpath("string()"))
 _MAX_NESTING = 50
 
 #: Types that MessagePack lacks or would confuse: how to flatten each, and how to rebuild it.
@@ -36,6 +39,8 @@ _TAGGED: list[tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = [
 ]
 _TAGS = {kind: tag for tag, (kind, _, _) in enumerate(_TAGGED)}
 _ITEM = 127
+_IMMUTABLE = {str, _XPathString, *_PLAIN, *_TAGS} - {set, dict}
+_REDIRECT_LISTS = ("redirect_urls", "redirect_reasons")
 
 
 class UnstorableError(ValueError):
@@ -46,6 +51,8 @@ def _flatten(value: Any, room: int = _MAX_NESTING) -> Any:
     kind = type(value)
     if kind is str or kind in _PLAIN or (kind is int and -(2**63) <= value < 2**63):
         return value
+    if kind is _XPathString:
+        return str(value)
     if not room:
         raise UnstorableError("it is nested too deeply")
     if kind is list:
@@ -105,6 +112,18 @@ def encode_value(value: Any) -> bytes:
 
 def decode_value(data: bytes) -> Any:
     return msgpack.decode(data, ext_hook=_rebuild)
+
+
+def carries_mutable_state(request: Request) -> bool:
+    """Whether it holds something that other requests may share, and change while it waits."""
+    values = (value for key, value in request.meta.items() if key not in _REDIRECT_LISTS)
+    return any(map(_is_mutable, values)) or any(map(_is_mutable, request.cb_kwargs.values()))
+
+
+def _is_mutable(value: Any) -> bool:
+    if type(value) is tuple:
+        return any(map(_is_mutable, value))
+    return type(value) not in _IMMUTABLE
 
 
 def _method_name(spider: Spider, method: Any) -> str:

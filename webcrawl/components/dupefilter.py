@@ -5,12 +5,12 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import Self, TypeGuard
 from urllib.parse import quote
 
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
-from scrapy.dupefilters import BaseDupeFilter
+from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
 from scrapy.utils.request import RequestFingerprinter
 from xxhash import xxh3_64_digest
 
@@ -37,6 +37,12 @@ def fingerprint(crawler: Crawler, request: Request, url: str) -> bytes:
     if request.method == "GET" and not request.body and not handler:
         return b""
     return xxh3_64_digest(f"{request.method} {canonical(url)} {handler} ".encode() + request.body)
+
+
+def keeps_only_fingerprints(dupefilter: BaseDupeFilter) -> TypeGuard[RFPDupeFilter]:
+    """Whether the seen set can do its remembering, and so forget just what a crash undoes."""
+    stock = dupefilter.request_seen.__module__ == RFPDupeFilter.__module__
+    return stock and isinstance(dupefilter, RFPDupeFilter)
 
 
 class BloomDupeFilter(BaseDupeFilter):

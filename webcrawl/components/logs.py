@@ -9,6 +9,7 @@ from typing import Any, Self
 from scrapy import logformatter
 from scrapy.crawler import Crawler
 from scrapy.logformatter import LogFormatterResult
+from scrapy.utils.log import get_scrapy_root_handler
 
 from webcrawl.errors import UserError
 
@@ -40,5 +41,7 @@ def report_user_error(record: logging.LogRecord) -> bool:
     """A filter for asyncio's logger, which is where an error that stops a crawl's start ends."""
     if record.exc_info and isinstance(error := record.exc_info[1], UserError):
         print(f"error: {error}", file=sys.stderr)
+        if isinstance(get_scrapy_root_handler(), logging.FileHandler):
+            logging.getLogger(__name__).error("%s", error)
         return False
     return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import sys
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
@@ -11,17 +12,22 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 from scrapy import Request, Spider
 from scrapy.settings import BaseSettings
 
+from webcrawl.arguments import REVISITING
 from webcrawl.cluster.board import Board
 from webcrawl.cluster.rebalance import rebalance
 from webcrawl.cluster.workers import assignment, die_with_parent
-from webcrawl.components import options
+from webcrawl.components import options, scrapyd_job
+from webcrawl.components.internals import launch
 from webcrawl.errors import UserError
 from webcrawl.frontier.ledger import Visit
 from webcrawl.policies.scope import Bounds
-from webcrawl.storage.folder import CrawlFolder, Manifest
+from webcrawl.storage.folder import CrawlFolder, Manifest, write_json
 
 if TYPE_CHECKING:
     from webcrawl.cluster.redis_access import RedisAccess
+
+#: Keeps a replay from being resumed as a crawl, which would go to the sites.
+_REPLAY_MARK = "replay-of.json"
 
 
 @runtime_checkable
@@ -56,6 +62,10 @@ class Opening:
     #: This worker's, on this machine. The first is the one that the user started.
     number: int
     shared: Shared | None
+    #: Its answers come from the archives in REPLAY_DIR.
+    replaying: bool
+    #: It is the throwaway crawl of a command such as `shell` or `parse`.
+    inspecting: bool
 
 
 def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
@@ -68,17 +78,21 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
     elif workers > 1:
         _check_workers_are_possible(settings)
     own = spider if isinstance(spider, Configurable) else None
-    folder = CrawlFolder(assigned.folder) if assigned else _choose_folder(spider, settings)
+    sources, inspecting = options.replay_folders(settings), options.is_inspection()
+    folder = CrawlFolder(assigned.folder) if assigned else _await_folder(spider, settings)
     earlier = folder.manifest()
+    _check_replay(folder, earlier, sources)
     shared = _join(spider, settings)
     if earlier and earlier.shared != (shared and shared.board.id):
         raise UserError(_mismatch(folder, earlier, shared))
-    saved = earlier.arguments if earlier else None
+    # A replay and an inspection need no seeds, just as a resume needs none.
+    saved = earlier.arguments if earlier else {} if sources or inspecting else None
     if shared:
-        saved = {**(saved or {}), **shared.board.arguments}
+        seeds = {name: value for name, value in (saved or {}).items() if name == "seeds"}
+        saved = {**seeds, **shared.board.arguments}
     bounds = _limit_depth(own.configure(saved), settings) if own else Bounds()
     if assigned and earlier:
-        return Opening(folder, earlier, bounds, True, assigned.number, shared)
+        return Opening(folder, earlier, bounds, True, assigned.number, shared, bool(sources), False)
     manifest = folder.claim(spider.name)
     folder.check_free_space(settings.getint("MIN_FREE_DISK"))
     if shared and not manifest.shared:
@@ -86,9 +100,25 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
     manifest.arguments, manifest.finished = own.arguments if own else {}, False
     if not earlier:
         manifest.workers = workers
+    if sources:
+        write_json(folder.path / _REPLAY_MARK, list(map(str, sources)), durable=True)
     folder.save(manifest)
     rebalance(folder, manifest, workers)
-    return Opening(folder, manifest, bounds, earlier is not None, 0, shared)
+    resumed = earlier is not None
+    return Opening(folder, manifest, bounds, resumed, 0, shared, bool(sources), inspecting)
+
+
+def _check_replay(folder: CrawlFolder, earlier: Manifest | None, sources: list[Path]) -> None:
+    was_replay = (folder.path / _REPLAY_MARK).exists()
+    if earlier and was_replay and not sources:
+        raise UserError(f"{folder.path} holds a replay: set REPLAY_DIR, or name a new CRAWL_DIR")
+    if earlier and sources and not was_replay:
+        raise UserError(f"{folder.path} holds a crawl, and a replay needs a CRAWL_DIR of its own")
+    if sources:
+        from webcrawl.storage.captures import archived_lengths
+
+        for source in sources:
+            archived_lengths(source)
 
 
 def _check_workers_are_possible(settings: BaseSettings) -> None:
@@ -100,17 +130,45 @@ def _check_workers_are_possible(settings: BaseSettings) -> None:
         )
 
 
+def _await_folder(spider: Spider, settings: BaseSettings) -> CrawlFolder:
+    """Nobody is there to try again if a job starts while the one it replaces is still stopping."""
+    patience = scrapyd_job.SECONDS_TO_WAIT_FOR_FOLDER if scrapyd_job.is_running() else 0
+    deadline = time.monotonic() + patience
+    while (folder := _choose_folder(spider, settings)).manifest() and time.monotonic() < deadline:
+        try:
+            folder.claim(spider.name)
+        except UserError as error:
+            if isinstance(error.__context__, BlockingIOError):
+                time.sleep(0.2)
+                continue
+            raise
+        folder.release()
+        break
+    return folder
+
+
 def _choose_folder(spider: Spider, settings: BaseSettings) -> CrawlFolder:
-    if path := settings["CRAWL_DIR"] or settings["JOBDIR"]:
+    job_dir = settings["JOBDIR"]
+    # scrapyd makes one up for each job, so no job would find the one before it.
+    if job_dir and Path(job_dir).name == launch.spider_arguments(spider.crawler).get("_job"):
+        job_dir = None
+    if path := settings["CRAWL_DIR"] or job_dir:
         return CrawlFolder(Path(path).expanduser())
     if isinstance(spider, Configurable):
         identity = dict(spider.arguments)
     else:
-        identity = options.attributes_as_arguments(spider)
+        identity = options.identity_of(spider)
     if options.redis_url(settings):
         identity["shared as"] = settings["REDIS_CRAWL"]
+    if sources := options.replay_folders(settings):
+        identity["replay of"] = sorted(map(str, sources))
     root = Path(settings["CRAWLS_ROOT"]).expanduser()
-    return CrawlFolder.for_command(root, spider.name, identity)
+    if scrapyd_job.is_running():
+        root = scrapyd_job.crawls_root(settings)
+    revisiting = isinstance(spider, Configurable) and identity.get("revisit", "off") != "off"
+    if isinstance(spider, Configurable):
+        identity = {name: value for name, value in identity.items() if name not in REVISITING}
+    return CrawlFolder.for_command(root, spider.name, identity, even_finished=revisiting)
 
 
 def _join(spider: Spider, settings: BaseSettings) -> Shared | None:

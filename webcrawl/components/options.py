@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from scrapy import Spider
 from scrapy.settings import BaseSettings
 
 from webcrawl import defaults
+from webcrawl.components.internals import launch
 from webcrawl.errors import UserError
 from webcrawl.policies.politeness import Politeness
 from webcrawl.shards import SHARDS
@@ -51,9 +54,14 @@ def worker_count(settings: BaseSettings) -> int:
 
 def redis_url(settings: BaseSettings) -> str | None:
     """scrapy-redis's settings: a URL, or else a host, a port and a database."""
-    if not (url := settings["REDIS_URL"]) and (host := settings["REDIS_HOST"]):
-        port, database = settings.getint("REDIS_PORT", 6379), settings.getint("REDIS_DB")
-        url = f"redis://{host}:{port}/{database}"
+    parameters = settings.getdict("REDIS_PARAMS")
+    url, host, port, database = (
+        settings[f"REDIS_{name.upper()}"] or parameters.get(name)
+        for name in ("url", "host", "port", "db")
+    )
+    if host and not url:
+        scheme = "rediss" if parameters.get("ssl") else "redis"
+        url = f"{scheme}://{host}:{port or 6379}/{database or 0}"
     return str(url) if url else None
 
 
@@ -90,12 +98,38 @@ def requests_per_address(settings: BaseSettings) -> int:
     return max(limit, per_host, *(slot.get("concurrency", 0) for slot in slots))
 
 
-def attributes_as_arguments(spider: Spider) -> dict[str, Any]:
-    """What tells one crawl of an ordinary spider from another: its plain attributes."""
+def is_inspection() -> bool:
+    """Whether the command looks at a few pages, and so is no crawl to keep or to report on."""
+    return launch.command_name() in ("shell", "fetch", "view", "parse", "check")
 
-    def plain(value: object) -> bool:
-        if isinstance(value, list | tuple):
-            return all(isinstance(member, str | int) for member in value)
-        return isinstance(value, str | int)
 
-    return {k: v for k, v in vars(spider).items() if not k.startswith("_") and plain(v)}
+def replay_folders(settings: BaseSettings) -> list[Path]:
+    given = settings["REPLAY_DIR"]
+    is_one = isinstance(given, Path) or (isinstance(given, str) and given and Path(given).is_dir())
+    names = [given] if is_one else settings.getlist("REPLAY_DIR")
+    paths = (Path(text).expanduser().resolve() for name in names if (text := str(name).strip()))
+    return list(dict.fromkeys(paths))
+
+
+def identity_of(spider: Spider) -> dict[str, Any]:
+    """What tells one crawl of an ordinary spider from another: its arguments and start URLs.
+
+    Its attributes would not do: they may lack an argument, or hold the time of day.
+    """
+    given = launch.spider_arguments(spider.crawler)
+    identity = {name: _plain(value) for name, value in given.items() if not name.startswith("_")}
+    urls = getattr(spider, "start_urls", None)
+    if isinstance(urls, list | tuple | set):
+        identity["start_urls"] = sorted(map(str, urls))
+    return identity
+
+
+def _plain(value: object) -> object:
+    """The same in each run, which `repr` is not if it holds an address."""
+    if isinstance(value, Mapping):
+        return {str(_plain(key)): _plain(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, set | frozenset):
+        return sorted(str(_plain(member)) for member in value)
+    return re.sub(r" at 0x[0-9a-f]+>", ">", repr(value))

@@ -8,13 +8,15 @@ import sys
 from collections import deque
 from typing import TYPE_CHECKING, Self
 
-from scrapy import signals
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.utils.log import get_scrapy_root_handler
 
 from webcrawl import clock
 from webcrawl.cluster.workers import ask_for_restart
+from webcrawl.components import scrapyd_job
 from webcrawl.components.session import Session
+from webcrawl.components.throttle import TurnedAway
 from webcrawl.frontier.ledger import PAGE
 from webcrawl.storage.folder import Status
 from webcrawl.summary import by_cause, parked_urls, progress_line, summary_lines
@@ -35,6 +37,10 @@ class Report:
         # Only the first worker speaks, for all.
         self._silent = bool(self._session.opening.number)
         self._say(self._opening_line())
+        if scrapyd_job.is_running() and not self._silent:
+            scrapyd_job.pin_version()
+            for warning in scrapyd_job.shadowing_warnings():
+                self._say(f"warning: {warning}", always=True, level=logging.WARNING)
         crawler.signals.connect(self._start, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
         crawler.signals.connect(self._set_exit_status, signals.engine_stopped)
@@ -57,14 +63,14 @@ class Report:
         if opening.resumed:
             queued = opening.folder.total().queued
             return f"Resuming the crawl in {path}: {pages:,} pages done, {queued:,} queued"
-        return f"Starting a new crawl in {path}"
+        return f"Starting a new {'offline ' * opening.replaying}crawl in {path}"
 
-    def _say(self, text: str, *, always: bool = False) -> None:
+    def _say(self, text: str, *, always: bool = False, level: int = logging.INFO) -> None:
         settings = self._crawler.settings
         if self._silent and not always:
             return
         if settings["LOG_FILE"]:
-            logger.info("%s", text)
+            logger.log(level, "%s", text)
         if always or settings.getbool("LOG_ENABLED"):
             print(text, file=sys.stderr, flush=True)
 
@@ -143,7 +149,7 @@ class Report:
             lines.append("Run the same command to carry on.")
         self._say("\n".join(lines))
         if session.failure:
-            self._say(f"error: {session.failure}", always=True)
+            self._say(f"error: {session.failure}", always=True, level=logging.ERROR)
 
     def _set_exit_status(self) -> None:
         if self._session.failure:
@@ -152,6 +158,29 @@ class Report:
     def _has_results(self, total: Status) -> bool:
         board = self._session.team.node.board if self._session.team else None
         return bool(total.tally.get("items") or total.tally.get(PAGE) or (board and board.pages))
+
+
+class InspectionReport:
+    """For `shell`, `fetch` and the like, whose output and exit status are their own."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._session = Session.of(crawler)
+        crawler.signals.connect(self._close, signals.spider_closed)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        """The shell passes over an ignored request without a word."""
+        if isinstance(exception, TurnedAway) and request.id not in self._session.trips:
+            logger.warning("Nothing was fetched: %s", exception)
+
+    async def _close(self, reason: str) -> None:
+        await self._session.close(reason)
+        total = self._session.total()
+        if not by_cause(total.tally, "fetched"):
+            logger.warning("Nothing was fetched: %s", _why_nothing(total))
 
 
 def _why_nothing(total: Status) -> str:

@@ -13,17 +13,29 @@ from urllib.parse import quote
 from scrapy import Request, Spider
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
-from scrapy.dupefilters import BaseDupeFilter
+from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
 from scrapy.utils.misc import build_from_crawler, load_object
 from xxhash import xxh3_64_digest
 
 from webcrawl import clock
 from webcrawl.components import internals
 from webcrawl.components.clearance import NOT_YET, PRIVATE_ADDRESS
-from webcrawl.components.codec import UnstorableError, decode_request, encode_request
-from webcrawl.components.dupefilter import BloomDupeFilter, fingerprint, frontier_url
+from webcrawl.components.codec import (
+    UnstorableError,
+    carries_mutable_state,
+    decode_request,
+    encode_request,
+)
+from webcrawl.components.dupefilter import (
+    BloomDupeFilter,
+    fingerprint,
+    frontier_url,
+    keeps_only_fingerprints,
+)
 from webcrawl.components.opening import Configurable
+from webcrawl.components.robots import DISALLOWED
 from webcrawl.components.session import Session
+from webcrawl.components.start import asker, is_starting
 from webcrawl.components.trips import Trip
 from webcrawl.frontier.frontier import Lease, key_of
 from webcrawl.frontier.ledger import Visit
@@ -37,6 +49,7 @@ logger = logging.getLogger(__name__)
 _LIVE_REQUESTS = 5000
 #: A long run of disallowed URLs must not stall the event loop.
 _REFUSALS_PER_TURN = 500
+_KNOWN_URLS = 200_000
 _NO_META: dict[str, Any] = {}
 
 
@@ -58,6 +71,12 @@ class Scheduler(BaseScheduler):
         self._dupefilter: BaseDupeFilter | None = (
             None if dupefilter is BloomDupeFilter else build_from_crawler(dupefilter, crawler)
         )
+        self._asks_dupefilter = self._dupefilter is not None
+        self._fingerprinter: RFPDupeFilter | None = None
+        if self._dupefilter and keeps_only_fingerprints(self._dupefilter):
+            self._asks_dupefilter, self._fingerprinter = False, self._dupefilter
+        #: Recent URLs for which a plain GET is sure to be dropped as a duplicate.
+        self.known_urls: set[str] = set()
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -76,25 +95,26 @@ class Scheduler(BaseScheduler):
 
     def _forget(self, shards: set[int]) -> None:
         self._live = {key: live for key, live in self._live.items() if key[1] not in shards}
+        self.known_urls.clear()
 
     def __len__(self) -> int:
         return self._frontier.queued
 
     def has_pending_requests(self) -> bool:
-        return bool(self._frontier.live_hosts or self._session.clearance.errands)
+        queued, pacer = bool(self._frontier.live_hosts), self._session.pacer
+        has_work = pacer.has_work(queued=queued) if pacer else queued
+        return has_work or bool(self._session.clearance.errands)
 
     def enqueue_request(self, request: Request) -> bool:
-        trip = self._trips.get(request.parent_id or 0)
+        trip = self._trips.get(request.parent_id or 0) or self._trips.get(asker.get() or 0)
         parent = trip.visit if trip else None
         entry = self._entry_for(request, parent)
-        if self._dupefilter and not entry.unfiltered and not entry.seed:
-            if self._dupefilter.request_seen(request):
-                self._dupefilter.log(request, self._spider)
-                return False
-            entry.unfiltered = True
+        if self._asks_dupefilter and self._is_filtered_by_user(request, entry):
+            return False
         abroad = self._session.admission.is_abroad(entry)
         if not (abroad or entry.unfiltered) and self._session.admission.has_seen(entry):
             self._crawler.stats.inc_value("dupefilter/filtered")
+            self._note_known(entry, request)
             return False
         entry.request = self._encode(request)
         if abroad:
@@ -110,16 +130,44 @@ class Scheduler(BaseScheduler):
         entry.unfiltered = not parent.output_written
         return self._admit(entry, request, parent)
 
+    def _is_filtered_by_user(self, request: Request, entry: Entry) -> bool:
+        assert self._dupefilter is not None
+        if entry.unfiltered or request.dont_filter:
+            return False
+        # It is told of a seed, but not heeded: it may remember one that a crash has undone.
+        if self._dupefilter.request_seen(request) and not entry.seed:
+            self._dupefilter.log(request, self._spider)
+            return True
+        entry.unfiltered = not entry.seed
+        return False
+
+    def _note_known(self, entry: Entry, request: Request) -> None:
+        if not (entry.fingerprint or self._dupefilter):
+            if len(self.known_urls) >= _KNOWN_URLS:
+                self.known_urls.clear()
+            self.known_urls.add(request.url)
+
     def _entry_for(self, request: Request, parent: Visit | None) -> Entry:
         meta, url = request.meta, frontier_url(request)
-        entry = Entry(url, meta.get("depth", 0), request.priority, found_at=int(clock.now()))
-        entry.fingerprint = fingerprint(self._crawler, request, url)
+        depth = meta.get("depth")
+        depth = depth if isinstance(depth, int) else 0  # the key may be the spider's own
+        entry = Entry(url, depth, request.priority, found_at=int(clock.now()))
+        if self._fingerprinter:
+            own = self._fingerprinter.request_fingerprint(request)
+            entry.fingerprint = xxh3_64_digest(own.encode())
+        else:
+            entry.fingerprint = fingerprint(self._crawler, request, url)
+        if request.dont_filter:  # as in Scrapy, a later link to its URL is still followed
+            entry.fingerprint = xxh3_64_digest(entry.fingerprint + f"!{canonical(url)}".encode())
         entry.unfiltered = bool(meta.pop("skip_dupefilter_once", False)) or request.dont_filter
         if parent is not None:
             entry.via = parent.key
-            if not parent.outcome:  # the downloader gave this request in place of a response
+            # The downloader may have given this request in place of a response.
+            if not parent.outcome and request.parent_id in self._trips:
                 self._continue(parent, entry, request)
-        elif request.parent_id is None and meta.get("is_start_request"):
+        elif meta.pop("is_pushed_seed", False):
+            entry.seed = True
+        elif is_starting(self._crawler):
             entry.seed = True
             if entry.unfiltered:
                 # Start requests come again in each run. The nth with one URL is the same nth.
@@ -134,9 +182,12 @@ class Scheduler(BaseScheduler):
         """A retry or a redirect stands in for the entry that led to it."""
         before = parent.lease.entry
         entry.lane, entry.hints, entry.postponed = before.lane, before.hints, before.postponed
+        entry.merit = before.merit
         if entry.url == before.url:
             entry.via, entry.found_at = before.via, before.found_at
             entry.fingerprint = before.fingerprint
+            if parent.revisit:
+                entry.revisit, entry.lane = True, entry.as_revisit().lane
         if parent.exchange and 300 <= parent.exchange.status < 400:
             parent.outcome = "fetched/redirects"
         # Sites set a cookie and send the visitor back; the limit on hops ends a true loop.
@@ -160,7 +211,8 @@ class Scheduler(BaseScheduler):
         try:
             return encode_request(request, self._spider)
         except UnstorableError as error:
-            if not self._crawler.stats.get_value("scheduler/unserializable"):
+            is_first = not self._crawler.stats.get_value("scheduler/unserializable")
+            if is_first and not self._session.opening.inspecting:
                 logger.info("Keeping %s, and others like it, in memory: %s", request, error)
             self._crawler.stats.inc_value("scheduler/unserializable")
             return b""
@@ -169,15 +221,17 @@ class Scheduler(BaseScheduler):
         if (queue_key := self._session.admission.admit(entry)) is None:
             return False
         self._crawler.stats.inc_value("scheduler/enqueued")
+        self._note_known(entry, request)
         if not entry.request:
             self._live[queue_key] = request, parent
             if parent is not None:
                 parent.unfinished_children += 1
-        elif queue_key and len(self._live) < _LIVE_REQUESTS:
+        elif queue_key and (len(self._live) < _LIVE_REQUESTS or carries_mutable_state(request)):
             self._live[queue_key] = request, None
         return True
 
     def next_request(self) -> Request | None:
+        asker.set(None)
         frontier, session = self._frontier, self._session
         now = clock.now()
         if frontier.store.is_laden:
@@ -192,6 +246,7 @@ class Scheduler(BaseScheduler):
             if not session.throttle.hold_if_crowded(host):
                 if request := self._dispatch(frontier.peek(host), now):
                     self._crawler.stats.inc_value("scheduler/dequeued")
+                    asker.set(request.id)  # the task that the engine now makes inherits it
                     return request
                 frontier.reconsider(host)
         self._set_alarm(now, now)
@@ -212,7 +267,7 @@ class Scheduler(BaseScheduler):
                 refusal = "parked/the spider has changed"
         meta = _NO_META if request is None else request.meta
         refusal = refusal or session.admission.second_look(host, entry)
-        refusal = refusal or session.clearance.check(host, entry.url, meta, now)
+        refusal = refusal or self._clear(lease, meta, now)
         if refusal is NOT_YET:
             return None
         if refusal is PRIVATE_ADDRESS and session.clearance.hold_for_seeds(host):
@@ -234,6 +289,17 @@ class Scheduler(BaseScheduler):
         trip.booking = session.throttle.book(host)
         self._trips.downloading += 1
         return request
+
+    def _clear(self, lease: Lease, meta: dict[str, Any], now: float) -> str | None:
+        opening = self._session.opening
+        if opening.inspecting and lease.entry.request is None:
+            return "skipped/not asked for"  # a link that one of our spiders has queued
+        if opening.replaying:
+            return None
+        refusal = self._session.clearance.check(lease.host, lease.entry.url, meta, now)
+        if refusal is DISALLOWED:
+            self._crawler.stats.inc_value("robotstxt/forbidden")
+        return refusal
 
     def _set_alarm(self, at: float | None, now: float) -> None:
         if at is None or (self._alarm and self._alarm_at <= at):

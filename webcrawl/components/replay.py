@@ -1,0 +1,95 @@
+"""REPLAY_DIR: answers every request from other crawls' archives, so that none is sent."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from typing import Self
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from webcrawl import clock
+from webcrawl.components import internals, options
+from webcrawl.components.opening import Configurable
+from webcrawl.components.robots import IS_ROBOTS
+from webcrawl.components.session import Session
+from webcrawl.components.throttle import TurnedAway
+from webcrawl.components.transport import Transport
+from webcrawl.errors import UserError
+from webcrawl.exchange import Exchange
+from webcrawl.frontier.hosts import Host
+from webcrawl.frontier.records import Entry
+from webcrawl.storage.captures import Captures
+from webcrawl.urls import normalize, origin_of
+
+logger = logging.getLogger(__name__)
+
+MISSING = "skipped/not in the archive"
+
+
+class Replay:
+    """The last downloader middleware. It lets nothing through to a host's clock or a handler."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        settings = crawler.settings
+        self._crawler, self._session = crawler, Session.of(crawler)
+        self._captures = Captures(options.replay_folders(settings), self._session.folder.path)
+        self._transport = Transport(crawler)
+        self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
+        self._reads_robots = isinstance(crawler.spider, Configurable)
+        crawler.signals.connect(self._close, signals.spider_closed)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> Response | None:
+        if request.url.startswith(("file:", "data:")):
+            return None
+        if (url := normalize(request.url)) is None:
+            raise TurnedAway(MISSING)
+        trip = self._session.trips.get(request.id)
+        if trip and self._reads_robots:
+            await self._read_robots(trip.visit.lease.host, origin_of(trip.url))
+        exchange = self._find(request, url)
+        if IS_ROBOTS in request.meta and (not exchange or exchange.status >= 400):
+            return Response(request.url, 404)
+        if exchange is None:
+            raise TurnedAway(MISSING)
+        if trip:
+            trip.visit.exchange = exchange
+        request.meta["download_latency"] = 0.0
+        self._transport.check_whole(request, exchange.truncated)
+        return self._transport.response(request, exchange)
+
+    def _find(self, request: Request, url: str) -> Exchange | None:
+        limit = int(request.meta.get("download_maxsize", self._max_size)) or None
+        try:
+            return self._captures.find(request.method, url, request.body, limit)
+        except UserError as error:
+            logger.warning("%s", error)
+            raise TurnedAway("failed/the archive is damaged") from None
+
+    async def _read_robots(self, host: Host, origin: str) -> None:
+        """For the sitemaps that it names. Its rules are moot, as the site is not asked."""
+        robots = self._session.clearance.robots
+        if not robots.verdict(host, origin, clock.now()):
+            await robots.fetch(host, origin, {})
+            host.clock.crawl_delay, host.clock.next_at, host.clock.parked = 0.0, 0.0, ""
+
+    async def seed_every_page(self) -> None:
+        session = self._session
+        # Seeds proper are exempt from `allow` and `deny`, which are here to choose among them.
+        depth = int(bool(session.bounds.allow or session.bounds.deny))
+        for batch in self._captures.pages():
+            now = int(clock.now())
+            for url in filter(None, map(normalize, batch)):
+                session.admission.admit(Entry(url, depth, found_at=now, seed=True))
+            internals.wake(self._crawler.engine)
+            await asyncio.sleep(0)
+
+    async def _close(self) -> None:
+        self._captures.close()
+        await self._transport.close()
