@@ -53,6 +53,9 @@ class Command(ScrapyCommand):
             print(f"error: {printable(str(error))}", file=sys.stderr)
             self.exitcode = 2
             return
+        except KeyboardInterrupt:
+            self.exitcode = 130
+            return
         if opts.json:
             sys.stdout.writelines(json.dumps(_plain(hit)) + "\n" for hit in results.hits)
         else:

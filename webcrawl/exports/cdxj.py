@@ -1,0 +1,108 @@
+"""A sorted CDXJ index of the archive."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from webcrawl.errors import UserError
+from webcrawl.exports.surt import surt
+from webcrawl.progress import Progress
+from webcrawl.reading import Crawl, Cursor
+from webcrawl.storage.warc import Prefix
+from webcrawl.storage.warc_records import METHOD_FIELD
+
+_HEAD_READ = 16_384
+_CONTENT_TYPE = re.compile(rb"\ncontent-type:[ \t]*([!-:<-~]{1,200})", re.IGNORECASE)
+_NOT_DIGIT = re.compile(r"\D")
+
+
+class Archive(NamedTuple):
+    path: Path
+    #: How much of it is committed.
+    length: int
+    #: Its file name, with its folder's id in front if another folder has the same name.
+    name: str
+
+
+def archives(crawl: Crawl, until: Cursor) -> list[Archive]:
+    files = [
+        (source, source.path / name, length)
+        for source in crawl.sources
+        for name, length in sorted(source.lengths(until).items())
+        if name.startswith("warc/") and length
+    ]
+    for _, path, length in files:
+        if not path.is_file() or path.stat().st_size < length:
+            raise UserError(f"{path} is missing or cut short: the crawl wrote {length} bytes.")
+    uses = Counter(path.name for _, path, _ in files)
+    return [
+        Archive(path, length, path.name if uses[path.name] == 1 else f"{source.id}-{path.name}")
+        for source, path, length in files
+    ]
+
+
+def sorted_lines(files: list[Archive], progress: Progress) -> Iterator[bytes]:
+    """In byte order. SQLite does the sorting, on disk."""
+    with closing(sqlite3.connect("")) as database:
+        database.execute("CREATE TABLE lines(line BLOB)")
+        database.executemany("INSERT INTO lines VALUES (?)", zip(_lines(files, progress)))
+        for (line,) in database.execute("SELECT line FROM lines ORDER BY line"):
+            yield line
+
+
+def _lines(files: list[Archive], progress: Progress) -> Iterator[bytes]:
+    done, size = 0, sum(archive.length for archive in files)
+    for archive in files:
+        try:
+            for number, (key, fields) in enumerate(_captures(archive)):
+                if number % 1000 == 0:
+                    progress("Indexing the archive", done + int(fields["offset"]), size)
+                yield b"%b %b\n" % (key.encode(), msgspec.json.encode(fields))
+        except (OSError, ValueError, LookupError) as error:
+            raise UserError(f"Cannot read {archive.path}: {error}") from error
+        done += archive.length
+
+
+def _captures(archive: Archive) -> Iterator[tuple[str, dict[str, str]]]:
+    from fastwarc.warc import ArchiveIterator
+
+    with archive.path.open("rb", buffering=0) as file:
+        stream: Any = Prefix(file, archive.length)
+        waiting: tuple[str, dict[str, str]] | None = None
+        for record in ArchiveIterator(stream, parse_http=False):
+            # A record's length is known once the next one, its request, begins.
+            if waiting:
+                waiting[1]["length"] = str(record.stream_pos - int(waiting[1]["offset"]))
+                yield waiting
+                waiting = None
+            if record.headers.get("WARC-Type") in ("response", "revisit"):
+                waiting = _capture(record, archive.name)
+        if waiting:
+            raise ValueError("its last record is incomplete")
+
+
+def _capture(record: Any, file_name: str) -> tuple[str, dict[str, str]]:
+    warc = record.headers
+    head = record.reader.read(_HEAD_READ).partition(b"\r\n\r\n")[0]
+    content_type = _CONTENT_TYPE.search(head)
+    mime = content_type[1].decode().lower() if content_type else "unk"
+    url, method = warc["WARC-Target-URI"], warc.get(METHOD_FIELD) or "GET"
+    fields = {
+        "url": url,
+        "mime": "warc/revisit" if warc["WARC-Type"] == "revisit" else mime,
+        "status": head[9:12].decode(),
+        "digest": warc["WARC-Payload-Digest"],
+        "offset": str(record.stream_pos),
+        "filename": file_name,
+    }
+    if method != "GET":
+        fields["method"] = method
+    return f"{surt(url, method)} {_NOT_DIGIT.sub('', warc['WARC-Date'])[:14]}", fields
