@@ -189,14 +189,9 @@ def test_after_a_kill_during_decoding_each_file_is_whole_and_listed_once(web, cr
     options = {"seeds": home, "MEDIA_DECODERS": 1, "CHECKPOINT_INTERVAL": 0.05}
 
     def book_is_archived():
-        statuses = [json.loads(path.read_bytes()) for path in crawls.folder.glob("status/*.json")]
-        return any(
-            sum(status["lengths"].values()) > 0
-            and status["tally"].get("bytes", 0) > 9e6
-            and len(site.hits) > 12
-            and len(status["lengths"]) > 2
-            for status in statuses
-        )
+        status = crawls.folder / "status/0.json"
+        lengths = json.loads(status.read_bytes())["lengths"] if status.exists() else {}
+        return "warc/0-00001.warc.gz" in lengths
 
     crawls.kill_when(book_is_archived, **options)
     assert len(site.hits) < 30  # the busy decoder held the rest back
@@ -206,7 +201,8 @@ def test_after_a_kill_during_decoding_each_file_is_whole_and_listed_once(web, cr
     for path, data in files.items():
         assert_whole(crawls, items[site.url(path)], data)
     assert len(ranges(site, "/book")) == 1
-    assert set(crawls.archived("response", "revisit")[site.url(path)] for path in files) == {1}
+    archived = crawls.archived("response", "revisit")
+    assert all(archived[site.url(path)] == 1 for path in files)
     assert len(list(crawls.folder.glob("files/*/*"))) == len(files)
     assert not (crawls.folder / "partial").exists()
 
@@ -266,6 +262,7 @@ class Shop(scrapy.Spider):
     async def start(self):
         for number in range(3):
             yield scrapy.Request(f"{self.site}/shop/{number}")
+        await scrapy.Request(f"{self.site}/export", meta={"body_file": "export.csv"})
 
     def parse(self, response):
         yield {
@@ -283,10 +280,12 @@ def test_any_spider_can_name_its_files(web, crawls):
     site.file("/shop/logo", image_file("a", "PNG"))
     site.file("/shop/manual", pdf_file(["Plug it in"]))
     site.file("/shop/prices", prices, "text/csv")
+    site.file("/export", prices * 2, "text/csv")
     site.add("/shop/login.pdf", Reply(LOGIN, headers={"Content-Type": "application/pdf"}))
 
     crawls.run(crawls.spider(SHOP), site=site.origin)
 
+    assert (crawls.home / "export.csv").read_bytes() == prices * 2
     first, *others = crawls.items()
     assert others == [first, first]
     logo, *failures = first["images"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from scrapy.settings import BaseSettings
 
@@ -40,6 +41,8 @@ class Archiving:
 
     async def add(self, exchange: Exchange, visit: Visit | None) -> None:
         archived = None
+        if exchange.body_file and visit:  # in case no pipeline takes it
+            visit.deferred.append(partial(self.partials.discard, exchange.body_file))
         try:
             if self._archive and exchange.body_file:
                 archived = await self._archive.add_file(exchange)
@@ -75,9 +78,3 @@ class Archiving:
                 exchange = read_exchange(folder, position)
         visit.exchange = exchange
         return exchange
-
-    def replay(self, visit: Visit) -> Exchange | None:
-        """The response that an earlier run archived for this visit, if it is in this folder."""
-        if visit.archived and (self._folder.path / visit.archived.position.file).exists():
-            visit.exchange = read_exchange(self._folder.path, visit.archived.position)
-        return visit.exchange

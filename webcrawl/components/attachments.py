@@ -13,7 +13,6 @@ from msgspec import msgpack
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 from scrapy.http import Response, TextResponse
-from scrapy.utils.response import get_base_url
 from xxhash import xxh3_128_digest
 
 from webcrawl.components.file_requests import NotFetched, StoppedError, fetch_file
@@ -149,7 +148,7 @@ def _failure(url: str, outcome: str) -> Result:
 
 def _absolute(address: str, origin: Any) -> str | None:
     if isinstance(origin, TextResponse):
-        return normalize(address, get_base_url(origin), origin.encoding)
+        return normalize(address, origin.base_url, origin.encoding)
     return normalize(address, origin.url if isinstance(origin, Response) else None)
 
 

@@ -78,7 +78,17 @@ def start_of(body: Path | bytes) -> bytes:
 class Intake:
     """The sink of one attempt at one request."""
 
-    __slots__ = ("_crawler", "_earlier", "_limit", "_limits", "_request", "_spool", "_url", "error")
+    __slots__ = (
+        "_crawler",
+        "_earlier",
+        "_limit",
+        "_limits",
+        "_received",
+        "_request",
+        "_spool",
+        "_url",
+        "error",
+    )
 
     def __init__(
         self, crawler: Crawler, limits: dict[str, int], request: Request, call: Call
@@ -86,7 +96,7 @@ class Intake:
         self._crawler, self._limits, self._request, self._url = crawler, limits, request, call.url
         self._spool: Spool | None = None
         self._earlier: Spool | None = None
-        self._limit = _NEVER
+        self._limit, self._received = _NEVER, 0
         #: Why there is no response to give.
         self.error: Exception | None = None
         call.sink = self
@@ -167,8 +177,8 @@ class Intake:
             self.error = TurnedAway(TOO_LARGE)
             return "length"
         spool.write(chunk)
+        self._received += len(chunk)
         if spool.path:
-            Session.of(self._crawler).tally["bytes"] += len(chunk)
             far_from_end = (spool.total or _NEVER) - spool.size > _WORTH_FINISHING
             if far_from_end and internals.is_closing(self._crawler.engine) and self._can_retry():
                 self._request.meta["retry_times"] = 0  # the next run goes on from here
@@ -178,9 +188,11 @@ class Intake:
     def finish(self, exchange: Exchange) -> Exchange:
         """The exchange with its whole body. If there is none, `error` is set."""
         if self._earlier:
-            self._settle_earlier(exchange.status)
+            self._settle_earlier(exchange)
         if (spool := self._spool) is None:
             return exchange
+        if spool.path or exchange.truncated:  # the downloader counts a body in memory
+            Session.of(self._crawler).tally["bytes"] += self._received
         if self.error:
             spool.discard()
         elif exchange.truncated or spool.size < (spool.total or 0):
@@ -194,7 +206,11 @@ class Intake:
         if spool := self._spool or self._earlier:
             spool.set_aside()
 
-    def _settle_earlier(self, status: int) -> None:
+    def _settle_earlier(self, exchange: Exchange) -> None:
+        status = exchange.status
+        if status == 206 and exchange.truncated in ("disconnect", "time"):
+            self._spool = self._earlier  # cut again, before its first byte
+            return
         if status in (206, 416):
             self.error = exceptions.ResponseDataLossError("The rest does not fit the part")
         if status in (200, 206, 404, 410, 416):

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import shutil
 from functools import lru_cache
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any, cast
 
 from pydispatch.dispatcher import getAllReceivers
 from scrapy import Request, exceptions, signals
 from scrapy.crawler import Crawler
-from scrapy.http import Headers, Response
+from scrapy.http import BodyFileResponse, Headers, Response
 from scrapy.responsetypes import responsetypes
 from twisted.python.failure import Failure
 
 from webcrawl import clock
-from webcrawl.components.intake import KEEP, Intake, SpooledResponse, size_limits, start_of
+from webcrawl.components.intake import KEEP, Intake, SpooledResponse, body_of, size_limits, start_of
 from webcrawl.components.session import Session
 from webcrawl.exchange import Exchange
+from webcrawl.media.sniffing import KINDS, OTHER
 from webcrawl.net.client import Call, HttpClient
 from webcrawl.net.encodings import decode_content
 from webcrawl.net.errors import FetchError
@@ -89,6 +92,8 @@ class Transport:
             )
         if has_receivers(self._crawler, signals.bytes_received):
             call.on_data = lambda data: self._announce(signals.bytes_received, request, data=data)
+        if meta.get("body_file"):
+            meta[KEEP] = [*KINDS, OTHER]
         if KEEP not in meta:
             return await self._client.fetch(call)
         try:
@@ -173,12 +178,24 @@ class Transport:
         if exchange.body_file:
             cast(SpooledResponse, response).path = exchange.body_file
             request.meta["dont_cache"] = True
+        if target := request.meta.get("body_file"):
+            response = self._in_file(response, Path(target))
         if stop := request.meta.pop("_stop_download", None):
             response.flags.append("download_stopped")
             if stop.fail:
                 stop.response = response
                 raise stop
         return response
+
+    def _in_file(self, response: Response, target: Path) -> Response:
+        """Honour Scrapy's `body_file` meta key."""
+        if isinstance(body := body_of(response), Path):
+            shutil.move(body, target)
+            Session.of(self._crawler).partials.discard(body)
+        else:
+            target.write_bytes(body)
+        names = (name for name in Response.attributes if name != "body")
+        return BodyFileResponse(body_file=target, **{n: getattr(response, n) for n in names})
 
     async def close(self) -> None:
         await self._client.close()

@@ -1,4 +1,4 @@
-"""What a page shows besides its text, and the words of its links. Read only when asked for."""
+"""What a page shows besides its text. Read only when asked for."""
 
 import re
 from collections.abc import Iterator
@@ -53,24 +53,15 @@ def _media_schema() -> Page:
 
 
 @cache
-def _anchor_schema() -> Page:
-    return Page().many(
-        "anchors",
-        ":is(a, area)",
-        {"href": "::attr(href)", "text": ("::text", "join", ""), "alt": "::attr(alt)"},
-    )
-
-
-@cache
 def _tangle_schema(tags: str) -> Page:
-    return Page().field("deep", " ".join([f":is({tags})"] * _DEEPEST))
+    return Page().one("deep", " ".join([f":is({tags})"] * _DEEPEST), {})
 
 
 def _is_tangled(html: str, tags: str) -> bool:
     """Each of these tags gets a copy of what is inside it, so deep nests would cost too much."""
-    return len(html) > _SMALL_PAGE and bool(
-        guarded(_tangle_schema(tags).extract, html).to_dict()["deep"]
-    )
+    if len(html) <= _SMALL_PAGE:
+        return False
+    return guarded(_tangle_schema(tags).extract, html).to_dict()["deep"] is not None
 
 
 def label(text: str | None) -> str:
@@ -115,15 +106,3 @@ def _plugin(
     kinds = {"image/": "images", "video/": "video", "application/pdf": "pdf"}
     kind = next((kind for start, kind in kinds.items() if declared.startswith(start)), None)
     yield address, Embed(kind, label(title))
-
-
-def read_anchors(html: str) -> dict[str, str]:
-    """The first words that each address has, as written. A picture's link has its alt text."""
-    anchors: dict[str, str] = {}
-    if _is_tangled(html, "a"):
-        return anchors
-    for row in guarded(_anchor_schema().extract, html).to_dict()["anchors"]:
-        href = row["href"]
-        if href and href not in anchors and (words := label(row["text"]) or label(row["alt"])):
-            anchors[href] = words
-    return anchors

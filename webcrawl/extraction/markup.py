@@ -1,6 +1,7 @@
 """One streaming pass over a page for its links and metadata. No tree is built."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from frostwork import Page
@@ -13,8 +14,9 @@ from webcrawl.extraction.tokens import FLAGS, NAME_END, OPAQUE, TAG_REST
 _SCHEMA = (
     Page()
     .field_all("hrefs", "a::attr(href), area::attr(href)")
+    .field_all("wording", "a::attr(href), area::attr(href), a[href] ::text, a[href] img::attr(alt)")
     .field_all("frames", "frame::attr(src), iframe::attr(src)")
-    .field("embed", ":is(img, amp-img, source, video, embed, object)")
+    .one("embed", ":is(img, amp-img, source, video, embed, object)", {})
     .field("base", "base::attr(href)")
     .field("language", "html::attr(lang)")
     .field("title", "title::text")
@@ -33,6 +35,7 @@ _READ_TAGS = re.compile(
     rf"|<(?:{OPAQUE})",
     FLAGS,
 )
+_LONGEST_TEXT = 300
 _FOLLOWED_RELATIONS = {"next", "prev", "previous", "alternate", "canonical"}
 _FEED_TYPES = ("application/rss", "application/atom", "application/rdf")
 #: Open Graph's and Twitter's names for a page's own picture or video.
@@ -49,6 +52,8 @@ class Markup:
     """What a page's tags say. Addresses are as written."""
 
     hrefs: list[str] = field(default_factory=list)
+    #: The first `hrefs` again, each followed by the pieces of text inside its link.
+    wording: list[str] = field(default_factory=list)
     feeds: list[str] = field(default_factory=list)
     robots: list[str] = field(default_factory=list)
     #: Whether it has a tag that shows media, and the kind of each address that meta tags name.
@@ -65,7 +70,7 @@ class Markup:
 def read_markup(html: str, agent: str) -> Markup:
     """Scan `html`. `agent` is the lower-case name under which meta tags may address us."""
     found = guarded(_SCHEMA.extract, html).to_dict()
-    markup = Markup(found["hrefs"] + found["frames"], base=found["base"])
+    markup = Markup(found["hrefs"] + found["frames"], found["wording"], base=found["base"])
     for link in found["link"]:
         if link["rel"] and link["href"]:
             _read_link(markup, link["rel"].lower().split(), link["href"], link["type"] or "")
@@ -80,6 +85,24 @@ def read_markup(html: str, agent: str) -> Markup:
     markup.description = _one_line(meta.get("description") or meta.get("og:description"))
     markup.language = found["language"] or meta.get("content-language", "")
     return markup
+
+
+def texts_by_url(markup: Markup, targets: Mapping[str, str | None]) -> dict[str | None, str]:
+    """The text of the first link to each of `targets` that has any."""
+    texts: dict[str | None, str] = {}
+    coming = iter(markup.hrefs)
+    href, url, wanted = next(coming, None), None, False
+    for piece in markup.wording:
+        if piece == href:
+            href, url = next(coming, None), targets.get(piece)
+            wanted = url not in texts
+        elif wanted:
+            if url in texts:
+                texts[url] = text = f"{texts[url]} {piece.strip()}".rstrip()[:_LONGEST_TEXT]
+                wanted = len(text) < _LONGEST_TEXT - 1
+            elif piece := piece.strip():
+                texts[url] = piece[:_LONGEST_TEXT]
+    return texts
 
 
 def skeleton(html: str, limit: int) -> tuple[str, bool]:

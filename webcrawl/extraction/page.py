@@ -4,19 +4,19 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 
 from frostwork.encoding import codec_name
 
 from webcrawl.extraction.decoding import decode_page
 from webcrawl.extraction.directives import refresh_target, robots_directives
-from webcrawl.extraction.embeds import Embed, label, read_anchors, read_embeds
+from webcrawl.extraction.embeds import Embed, label, read_embeds
 from webcrawl.extraction.language import declared_language, detect_language
-from webcrawl.extraction.markup import Markup, read_markup, skeleton
+from webcrawl.extraction.markup import Markup, read_markup, skeleton, texts_by_url
 from webcrawl.extraction.nesting import MAX_TAGS, count_start_tags, measure_depth
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.extraction.text import page_text
-from webcrawl.urls import normalize, resolve_all
+from webcrawl.urls import distinct, normalize, resolve_each
 
 __all__ = ["Document", "PageLimits", "sniff_kind"]
 
@@ -82,13 +82,14 @@ class Document:
         self.feeds: list[str] = []
         if self.nofollow:
             return
-        self.links = self._resolve(markup.hrefs, base, codec, limits)
+        self._targets = self._resolve(markup.hrefs, base, codec, limits)
+        self.links = distinct(self._targets.values())
         target = refresh and refresh_target(refresh.decode(errors="replace"))
         # A header comes before the page, so the page's base does not govern it.
         if target and (link := normalize(target, url)) and link not in self.links:
             self.links.append(link)
         if markup.feeds:
-            self.feeds = self._resolve(markup.feeds, base, codec, limits)
+            self.feeds = distinct(self._resolve(markup.feeds, base, codec, limits).values())
             feeds = set(self.feeds)
             self.links = [link for link in self.links if link not in feeds]
 
@@ -119,18 +120,17 @@ class Document:
         return embeds
 
     @cached_property
+    def link_texts(self) -> list[str]:
+        """The first text, or picture's alt text, of each of `links`. Its spaces are as written."""
+        if not self.links:
+            return []
+        return list(map(texts_by_url(self._markup, self._targets).get, self.links, repeat("")))
+
+    @cached_property
     def anchors(self) -> dict[str, str]:
         """The first words under which each URL is linked. Links without words are left out."""
-        written = read_anchors(self._scanned) if self.links else {}
-        hrefs = list(islice(written, min(self._limits.links, _MAX_LINK_CHARS // len(self._base))))
-        urls: Sequence[str | None] = resolve_all(hrefs, self._base, self._codec)
-        if len(urls) < len(hrefs):  # some were dropped or merged, so the batch does not line up
-            urls = [normalize(href, self._base, self._codec) for href in hrefs]
-        anchors: dict[str, str] = {}
-        for url, words in zip(urls, written.values(), strict=False):
-            if url:
-                anchors.setdefault(url, words)
-        return anchors
+        pairs = zip(self.links, self.link_texts, strict=True)
+        return {url: label(text) for url, text in pairs if text}
 
     def text(self, extractor: str = "fast") -> str:
         """The main text, or all visible text where no plausible main text is found."""
@@ -155,12 +155,14 @@ class Document:
         self._scanned = html
         return read_markup(html, agent)
 
-    def _resolve(self, hrefs: list[str], base: str, codec: str, limits: PageLimits) -> list[str]:
+    def _resolve(
+        self, hrefs: list[str], base: str, codec: str, limits: PageLimits
+    ) -> dict[str, str | None]:
         limit = min(limits.links, _MAX_LINK_CHARS // len(base))
         if len(hrefs) <= limit:
-            return resolve_all(hrefs, base, codec)
+            return resolve_each(hrefs, base, codec)
         # Repeats and fragments do not count towards the limit.
         hrefs = list(dict.fromkeys(href.partition("#")[0] for href in hrefs))
         if len(hrefs) > limit:
             self.truncated = "links"
-        return resolve_all(hrefs[:limit], base, codec)
+        return resolve_each(hrefs[:limit], base, codec)

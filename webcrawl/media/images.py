@@ -63,7 +63,9 @@ def _read_vector(job: Job, description: Description, side: int) -> Image.Image |
 
 def _read_raster(job: Job, description: Description, side: int) -> Image.Image | None:
     if plugin := _PLUGINS.get(job.format):  # else Pillow would load all that it has
-        import_module(f"PIL.{plugin}ImagePlugin")
+        module: Any = import_module(f"PIL.{plugin}ImagePlugin")
+        if job.format == "avif":  # a thread for each core would use up the memory limit
+            module.DEFAULT_MAX_THREADS = 1
     try:
         image = Image.open(job.path, formats=[job.format.upper()])
     except UnidentifiedImageError:

@@ -25,6 +25,8 @@ from webcrawl.media.reading_order import (
 _UNWANTED = re.compile("[\0-\x08\x0b-\x1f\u200e\u200f\u202a-\u202e\ufeff\ufffe\uffff]")
 #: A gap of more than this share of the line's height parts two words.
 _WORD_GAP = 0.1
+#: Baselines nearer than this share of it are one.
+_SAME_LINE = 0.25
 
 
 @dataclass(slots=True)
@@ -45,12 +47,8 @@ def page_text(page: Any) -> str:
     if RIGHT_TO_LEFT.search(text):
         letters = [_letter(page.raw, index) for index in range(page.count_chars())]
         is_rtl = leans_right_to_left(text)
-        lines = groupby(range(len(letters)), lambda index: letters[index] in "\r\n")
-        text = "\n".join(
-            _line(page.raw, letters, list(indexes), is_rtl)
-            for is_end, indexes in lines
-            if not is_end
-        )
+        lines = _lines(page.raw, letters)
+        text = "\n".join(_line(page.raw, letters, indexes, is_rtl) for indexes in lines)
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
     return ordinary_letters(_UNWANTED.sub("", text)).strip()
 
@@ -59,8 +57,39 @@ def _letter(page: Any, index: int) -> str:
     return chr(min(pdfium.FPDFText_GetUnicode(page, index), 0x10FFFF))
 
 
+def _lines(page: Any, letters: list[str]) -> list[list[int]]:
+    """The letters of each line. PDFium also breaks lines at vowel signs, which stand higher."""
+    lines: list[list[int]] = []
+    level: float | None = None
+    for is_end, group in groupby(range(len(letters)), lambda index: letters[index] in "\r\n"):
+        if is_end:
+            continue
+        piece = list(group)
+        bases = (i for i in piece if letters[i] != " " and not unicodedata.combining(letters[i]))
+        own, height = _baseline(page, first) if (first := next(bases, -1)) >= 0 else (level, 0)
+        if lines and (own is None or level is None or abs(own - level) <= _SAME_LINE * height):
+            lines[-1] += piece
+        else:
+            lines.append(piece)
+        level = own
+    return lines
+
+
+def _turns(page: Any, index: int) -> int:
+    """By how many quarters the text is turned clockwise."""
+    return int(round(pdfium.FPDFText_GetCharAngle(page, index) / (math.pi / 2)) % 4)
+
+
+def _baseline(page: Any, index: int) -> tuple[float, float]:
+    """Where a letter's baseline is, and the letter's height."""
+    x, y, box, turns = ctypes.c_double(), ctypes.c_double(), pdfium.FS_RECTF(), _turns(page, index)
+    pdfium.FPDFText_GetCharOrigin(page, index, x, y)
+    pdfium.FPDFText_GetLooseCharBox(page, index, box)
+    return (x if turns % 2 else y).value, _along_line(box, turns)[2]
+
+
 def _line(page: Any, letters: list[str], indexes: list[int], page_is_rtl: bool) -> str:
-    as_given = "".join(letters[indexes[0] : indexes[-1] + 1])
+    as_given = "".join(map(letters.__getitem__, indexes))
     if not RIGHT_TO_LEFT.search(as_given):
         return as_given
     glyphs = _with_marks(_glyphs(page, letters, indexes))
@@ -78,8 +107,7 @@ def _glyphs(page: Any, letters: list[str], indexes: list[int]) -> list[_Glyph]:
     """Letters that follow each other from one origin are one glyph, such as a ligature."""
     glyphs: list[_Glyph] = []
     x, y, box, last_origin = ctypes.c_double(), ctypes.c_double(), pdfium.FS_RECTF(), None
-    first = next(index for index in indexes if letters[index] != " ")
-    turns = round(pdfium.FPDFText_GetCharAngle(page, first) / (math.pi / 2)) % 4
+    turns = _turns(page, next(index for index in indexes if letters[index] != " "))
     for index in indexes:
         letter = letters[index]
         pdfium.FPDFText_GetCharOrigin(page, index, x, y)

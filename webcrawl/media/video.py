@@ -68,7 +68,7 @@ def describe(job: Job, description: Description) -> None:
             fields.update(width=frame.height, height=frame.width)
         if job.thumbnail_size:
             size = fitted(width, height, min(job.thumbnail_size, max(frame.width, frame.height)))
-            picture = frame.reformat(*size, "rgb24", interpolation="AREA").to_image()  # type: ignore[no-untyped-call,unused-ignore]
+            picture = frame.reformat(*size, "rgb24", interpolation="AREA", threads=1).to_image()  # type: ignore[no-untyped-call,unused-ignore]
             description.thumbnail = as_jpeg(picture.rotate(frame.rotation, expand=True))
 
 

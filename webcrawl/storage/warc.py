@@ -242,7 +242,7 @@ def iter_responses(
             continue
         with path.open("rb", buffering=0) as file:
             try:
-                yield from _scan(name, _Prefix(file, length))
+                yield from _scan(name, Prefix(file, length))
             except OSError as error:
                 if lengths is not None:
                     raise UserError(f"Cannot read {path}: {error}") from error
@@ -272,7 +272,7 @@ def _scan(name: str, stream: Any) -> Iterator[ArchivedResponse]:
         waiting, start = (url, key, int(status) if status.isdigit() else 0, date), record.stream_pos
 
 
-class _Prefix(io.RawIOBase):
+class Prefix(io.RawIOBase):
     """The first `length` bytes of a file."""
 
     def __init__(self, file: io.FileIO, length: int) -> None:

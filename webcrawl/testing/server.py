@@ -73,7 +73,7 @@ def _render(hit: Hit, reply: Reply) -> tuple[Iterable[bytes], bool]:
     body = reply.body.encode() if isinstance(reply.body, str) else reply.body
     status = reply.status
     if not isinstance(body, bytes):
-        defaults["Transfer-Encoding"] = "chunked"
+        defaults["Transfer-Encoding"] = "" if "content-length" in given else "chunked"
     else:
         if status == 200 and (wanted := _wanted_range(hit, given)):
             status, body, defaults["Content-Range"] = _part(body, wanted)
