@@ -32,6 +32,10 @@ class Member(Struct, omit_defaults=True):
     #: Over all its runs, and how many of `max_pages` it may have.
     pages: int = 0
     granted: int = 0
+    #: By ticket: the hosts of others at which it wants a turn, and its answers to such wishes,
+    #: which are empty for "go ahead", and else the reason not to.
+    asks: dict[int, str] = {}
+    answers: dict[int, str] = {}
     # For people.
     machine: str = ""
     reported_at: float = 0.0

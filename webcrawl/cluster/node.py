@@ -60,6 +60,9 @@ class Node:
         self.linger = 0.0
         #: How many of `max_pages` this worker may have in all.
         self.granted = 0
+        #: Reported as they stand: see `Member`.
+        self.asks: dict[int, str] = {}
+        self.answers: dict[int, str] = {}
         self._joined = not hub.holds_shards
         self._seeding = True
         self._lease_ends = -math.inf
@@ -72,6 +75,9 @@ class Node:
 
     def may_fetch(self, now: float) -> bool:
         return now < self._lease_ends and not self.patience.waiting
+
+    def holds(self, shard: int) -> bool:
+        return shard in self._state.frontier.shards or shard in self._holdings.draining
 
     async def confirm_lease(self, shard: int) -> bool:
         """For a request that has waited for its turn, and could have outlasted the lease."""
@@ -148,17 +154,21 @@ class Node:
     async def _rest(self) -> None:
         """For a whole round while busy, and briefly while waiting for something."""
         state, began = self._state, clock.now()
-        longest = self._lease / 5
+        # The more members, the more often their rewrites of the board collide.
+        least, longest = 0.01 * len(self.board.living()) if self.board else 0, self._lease / 5
         while True:
             await asyncio.sleep(min(_QUICK_ROUND, longest))
             starved = state.pages_left(self.granted) <= 0 < state.frontier.live_hosts
-            if not (starved or state.seeding or self._holdings.moving or self._worker.is_idle()):
+            settling = starved or state.seeding or self._holdings.moving or self._worker.is_idle()
+            if self.asks or (self.board and any(m.asks for m in self.board.living().values())):
+                self._hurry_until, rest = clock.now() + _HURRY, 0.0
+            elif not settling:
                 self._hurry_until, rest = clock.now() + _HURRY, _BUSY_ROUND
             elif clock.now() > self._hurry_until and not starved:
                 rest = _RESTING_ROUND
-            else:  # the more members, the more often their rewrites of the board collide
-                rest = 0.01 * len(self.board.living()) if self.board else 0
-            if clock.now() - began >= min(rest, longest, _BUSY_ROUND):
+            else:
+                rest = 0.0
+            if clock.now() - began >= min(max(rest, least), longest, _BUSY_ROUND):
                 return
 
     def _is_idle(self) -> bool:
@@ -183,6 +193,8 @@ class Node:
             quiet=self._activity == self._committed_activity,
             activity=self._activity,
             seeding=self._seeding,
+            asks=dict(self.asks),
+            answers=dict(self.answers),
             pages=state.checkpoint.status.tally.get(PAGE, 0),
             machine=socket.gethostname(),
             reported_at=now,

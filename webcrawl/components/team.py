@@ -19,8 +19,11 @@ from webcrawl.cluster.node import Node
 from webcrawl.cluster.rebalance import shares
 from webcrawl.cluster.workers import Workers
 from webcrawl.components import internals
+from webcrawl.components.loans import Loans
 from webcrawl.components.opening import Configurable, Opening
 from webcrawl.components.pushed_seeds import PushedSeeds, linger
+from webcrawl.components.throttle import TurnedAway
+from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.ledger import PAGE
 from webcrawl.storage.folder import FORMAT
 
@@ -65,6 +68,7 @@ class Team:
         if isinstance(spider := crawler.spider, Configurable):
             self.node.has_seeds = bool(spider.arguments.get("seeds"))
             self.node.arguments = {k: v for k, v in spider.arguments.items() if k != "seeds"}
+        self._loans = Loans(self.node, session.frontier, session.throttle, self.is_stopping)
         self._pushed: PushedSeeds | None = None
         if shared:
             self._pushed = PushedSeeds(crawler, session.state, self.node)
@@ -101,6 +105,16 @@ class Team:
         if not (self.node.board and self.node.board.finished):
             raise DontCloseSpider
 
+    async def confirm_turn(self, host: Host) -> None:
+        """Just before a request leaves. Raises TurnedAway. `end_turn` must follow in any case."""
+        if not await self.node.confirm_lease(host.id[0]):
+            raise TurnedAway(LEASE_RAN_OUT)
+        if not self.node.holds(host.id[0]):
+            await self._loans.borrow(host.name)
+
+    def end_turn(self) -> None:
+        self._loans.give_back()
+
     def is_idle(self) -> bool:
         return self._crawler.engine.running and self._crawler.engine.spider_is_idle()
 
@@ -108,8 +122,11 @@ class Team:
         return internals.is_closing(self._crawler.engine)
 
     def is_busy_with(self, shard: int) -> bool:
-        errands = self._session.clearance.errands
-        return self._session.ledger.has_unfinished(shard) or any(h.id[0] == shard for h in errands)
+        return (
+            self._session.ledger.has_unfinished(shard)
+            or any(host.id[0] == shard for host in self._session.clearance.errands)
+            or self._loans.has_lent(shard)
+        )
 
     def commit_soon(self) -> None:
         self._session.commit_due.set()
@@ -130,6 +147,7 @@ class Team:
 
     def on_board(self, board: Board) -> None:
         session = self._session
+        self._loans.follow(board)
         if (limit := session.bounds.max_pages) is not None and board.pages >= limit:
             session.frontier.close_pages()
         counts: Counter[str] = Counter()
@@ -161,6 +179,7 @@ class Team:
     async def stop(self) -> None:
         """Before the last commit."""
         self._task.cancel()
+        self._loans.close()
         await asyncio.wait([self._task])
 
     async def close(self, *, cleanly: bool) -> None:
