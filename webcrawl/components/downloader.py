@@ -163,8 +163,8 @@ class Downloader(downloader.Downloader):
         address = addresses[0] if addresses else ""
         await self._throttle.take_turn(booking, address)
         try:
-            if (team := self._session.team) and not await team.node.confirm_lease(host.id[0]):
-                raise TurnedAway("parked/the lease ran out")
+            if team := self._session.team:
+                await team.confirm_turn(host)
             self._stats.inc_value("downloader/request_count")
             if own:
                 return await self._transport.fetch(request, url, addresses, lenient=lenient), None
@@ -173,6 +173,8 @@ class Downloader(downloader.Downloader):
             return exchange_of(request, url, response, sent_at), response
         finally:
             self._throttle.end_turn(host, address)
+            if team:
+                team.end_turn()
 
     def _send(self, signal: object, **details: object) -> None:
         if has_receivers(self.crawler, signal):
