@@ -65,6 +65,8 @@ DNS_TIMEOUT = 10.0
 TEXT_EXTRACTOR = "fast"
 PAGE_MAX_LINKS = 50_000
 PAGE_MAX_NESTING = 2048
+# For each search form, with its further result pages. Most forms dry up long before.
+FORM_MAX_SUBMISSIONS = 1000
 # More features for `broad`, by order, or None to switch one off.
 BROAD_FEATURES: dict[str, int | None] = {}
 
