@@ -55,7 +55,8 @@ class Database:
         if not hasattr(self._local, "connection"):
             self._local.connection = sqlite3.connect(self._path, 60, isolation_level=None)
             self._local.connection.executescript(
-                "PRAGMA synchronous=NORMAL; PRAGMA cache_size=-65536"
+                "PRAGMA synchronous=NORMAL; PRAGMA cache_size=-65536; "
+                "PRAGMA journal_size_limit=16000000"
             )
         connection: sqlite3.Connection = self._local.connection
         return connection

@@ -6,10 +6,12 @@ from array import array
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
+from webcrawl.progress import Progress
 from webcrawl.reading.catalogue import short_hash
 from webcrawl.reading.derived import Database
 from webcrawl.search.pagerank import pagerank, save_ranks
@@ -35,7 +37,7 @@ class Graph:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, pages: Iterable[PageLinks]) -> int:
+    def add(self, pages: Iterable[PageLinks], progress: Progress) -> int:
         """A page's links replace its earlier ones. Gives the number of pages."""
         pages, count = iter(pages), 0
         while True:
@@ -49,10 +51,11 @@ class Graph:
             if not rows:
                 return count
             count += len(rows)
+            progress("Reading links", count, 0)
             self._database.run_many("REPLACE INTO links VALUES (?, ?)", rows)
             self._database.run_many(
                 f"INSERT OR IGNORE INTO anchors VALUES (?, substr(?, 1, {_LONGEST_ANCHOR}))",
-                sorted((pair for pair in anchors if pair[1]), key=lambda pair: pair[0]),
+                sorted((pair for pair in anchors if pair[1]), key=itemgetter(0)),
             )
 
     def forget(self, url: str) -> None:

@@ -87,10 +87,9 @@ class Indexer:
             for name, length in sorted(source.lengths(snapshot.cursor).items()):
                 file = f"{source.id}/{name}"
                 if bytes_between(done, {file: length}, "links"):
-                    self._progress("Reading links", 0, 0)
                     pages = iter_links(source.path, {name: length}, source.lengths(done))
                     with database.transaction():
-                        self._count_unranked(self._graph.add(pages))
+                        self._count_unranked(self._graph.add(pages, self._progress))
                         done[file] = length
                         database.set_note("links", done)
 

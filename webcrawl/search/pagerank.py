@@ -14,7 +14,7 @@ _DAMPING = 0.85
 _MOST_ROUNDS = 40
 #: The share of all rank that may still be moving.
 _TOLERANCE = 1e-3
-_PAGES_AT_ONCE = 20_000
+_PAGES_AT_ONCE = 10_000
 
 
 def pagerank(
@@ -50,8 +50,11 @@ def pagerank(
 
 def _places(nodes: NDArray[np.int64], sought: NDArray[np.int64]) -> NDArray[np.intp]:
     """-1 for those that are not there."""
-    places = np.minimum(np.searchsorted(nodes, sought), len(nodes) - 1)
-    return np.where(nodes[places] == sought, places, -1)
+    order = np.argsort(sought)  # searches in order stay in the processor's cache
+    in_order, places = sought[order], np.empty(len(sought), np.intp)
+    found = np.minimum(np.searchsorted(nodes, in_order), len(nodes) - 1)
+    places[order] = np.where(nodes[found] == in_order, found, -1)
+    return places
 
 
 def save_ranks(path: Path, nodes: NDArray[np.int64], ranks: NDArray[np.float64]) -> None:
