@@ -41,7 +41,8 @@ def _row(found: ArchivedResponse) -> tuple[object, ...]:
 
 def _open_index(path: Path, folder: Path, lengths: dict[str, int]) -> sqlite3.Connection:
     """Bring the index up to the committed `lengths`, a file at a time."""
-    index = sqlite3.connect(path, timeout=_LOCK_SECONDS)
+    # The shell opens it in one thread, and reads it in another.
+    index = sqlite3.connect(path, timeout=_LOCK_SECONDS, check_same_thread=False)
     try:
         index.executescript(_SCHEMA)
         for name, length in lengths.items():
