@@ -1,0 +1,79 @@
+"""What the user has asked of revisits, and the budget of fetches that follows from it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from webcrawl.policies.change_rates import DAY
+
+MODES = ("off", "once", "all", "continuous")
+
+_LEAST, _MOST = 60.0, 90 * DAY
+#: Without a budget, revisits get one fetch a day for each document, or this many if that is more.
+_USUAL_REVISITS = 10_000
+#: The most of a budget that discovery takes while revisits are due.
+DISCOVERY_SHARE = 0.5
+#: What a continuous crawl may save up: an hour's fetches, but no more than so many or 2 seconds'.
+_BURST = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    mode: str
+    #: Fetches a day, for discovery and revisits together.
+    budget: int | None = None
+    min_interval: float | None = None
+    max_interval: float | None = None
+
+    @property
+    def least(self) -> float:
+        return self.min_interval or min(_LEAST, self.most)
+
+    @property
+    def most(self) -> float:
+        return self.max_interval or max(_MOST, self.min_interval or 0)
+
+    @property
+    def unsparing(self) -> bool:
+        """A single pass with no limits also checks each sitemap, and all it has never checked."""
+        return not (self.continuous or self.budget or self.min_interval)
+
+    @property
+    def continuous(self) -> bool:
+        return self.mode == "continuous"
+
+    def revisits_a_day(self, documents: int, discovery: float) -> float:
+        """`discovery` is the share of the fetches that new URLs would take."""
+        if self.budget is None:
+            return max(documents, _USUAL_REVISITS, documents * DAY / self.most)
+        return self.budget * (1 - min(discovery, DISCOVERY_SHARE))
+
+    def savings(self, fetches_a_day: float) -> float:
+        """The most that may be spent at once. A run from cron spends what has accrued."""
+        if not self.continuous:
+            return max(fetches_a_day, 1) if self.budget else math.inf
+        return max(min(fetches_a_day / 24, _BURST), 2 * fetches_a_day / DAY, 1)
+
+
+class Allowance(Struct, array_like=True):
+    """A token bucket that all workers keep a copy of. It may run into debt, which is repaid."""
+
+    #: How far it is from full.
+    spent: float = 0.0
+    at: float = 0.0
+    #: How many fetches each other worker had made when it last said so.
+    heard: dict[str, int] = {}
+
+    def left(self, now: float, fetches_a_day: float, savings: float) -> float:
+        self.spent = max(self.spent - max(now - self.at, 0) * fetches_a_day / DAY, 0)
+        self.at = now
+        return savings - self.spent
+
+    def hear(self, worker: str, fetches: int, *, unknown_past: bool) -> None:
+        """With an `unknown_past`, what it fetched before now is taken as paid for."""
+        before = self.heard.get(worker, fetches if unknown_past else 0)
+        self.spent += max(fetches - before, 0)
+        self.heard[worker] = fetches
