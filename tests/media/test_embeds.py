@@ -47,4 +47,4 @@ def test_deep_nests_and_long_lists_are_read_in_proportion():
     filler = "a" * 1_000_000
     assert "x" in embeds("<video>" * 1500 + f'<img src="x" data-src="data:{filler}">')
     assert embeds('<img srcset="' + "," * 1_000_000 + 'x">') == {"x": ("images", "")}
-    assert read("<a href=x><div>" * 900 + filler).anchors == {}
+    assert read("<a href=x><div>" * 900 + filler).anchors == {"http://localhost/a/x": "a" * 300}

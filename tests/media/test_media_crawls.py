@@ -207,6 +207,18 @@ def test_after_a_kill_during_decoding_each_file_is_whole_and_listed_once(web, cr
     assert not (crawls.folder / "partial").exists()
 
 
+def test_a_file_on_another_workers_host_knows_what_linked_to_it(web, crawls):
+    library, paper = web.site(), pdf_file(["a"])
+    urls = [web.site().file("/paper.pdf", paper) for _ in range(8)]
+    home = library.page("/", links=urls)
+
+    crawls.run(seeds=home, CRAWL_WORKERS=2, ALLOWED_NETWORKS="127.0.0.0/8")
+
+    items = by_url(crawls)
+    assert {(items[url]["referrer"], items[url]["alt"]) for url in urls} == {(home, "Read on")}
+    assert len(list(crawls.folder.glob("files/*/*"))) == 1
+
+
 def serve_stream(site, folder, **options):
     folder.mkdir()
     options = {"hls_time": "1", "hls_list_size": "0", **options}
@@ -267,7 +279,7 @@ class Shop(scrapy.Spider):
     def parse(self, response):
         yield {
             "image_urls": ["logo", "../missing", "/private", "manual", "data:,x"],
-            "file_urls": ["manual", "login.pdf", "prices"],
+            "file_urls": ["manual", "login.pdf", "prices", "logo"],
         }
 """
 
@@ -283,20 +295,22 @@ def test_any_spider_can_name_its_files(web, crawls):
     site.file("/export", prices * 2, "text/csv")
     site.add("/shop/login.pdf", Reply(LOGIN, headers={"Content-Type": "application/pdf"}))
 
-    crawls.run(crawls.spider(SHOP), site=site.origin)
+    crawls.run(crawls.spider(SHOP), site=site.origin, IMAGES_STORE="pictures")
 
     assert (crawls.home / "export.csv").read_bytes() == prices * 2
     first, *others = crawls.items()
     assert others == [first, first]
     logo, *failures = first["images"]
     assert (logo["url"], logo["width"]) == (site.url("/shop/logo"), 640)
+    assert (crawls.home / "pictures" / logo["path"]).read_bytes() == image_file("a", "PNG")
     assert [failure["error"] for failure in failures] == [
         "HTTP 404",
         "robots.txt",
         "unwanted pdf",
         "not an http or https URL",
     ]
-    manual, login, table = first["files"]
+    manual, login, table, logo_again = first["files"]
+    assert logo_again == logo
     assert (manual["text"], login["error"]) == ("Plug it in", "an HTML page, not a file")
     assert table["path"].endswith(".csv") and (crawls.folder / table["path"]).read_bytes() == prices
     assert site.requested().count("/shop/logo") == site.requested().count("/shop/prices") == 1

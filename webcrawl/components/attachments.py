@@ -89,9 +89,11 @@ class Attachments:
         url = _absolute(address, origin) if isinstance(address, str) and address.strip() else None
         if url is None:
             return _failure(str(address)[:200], "failed/not an http or https URL")
-        key = keys.FILES + xxh3_128_digest(f"{sorted(kinds)} {canonical(url)}".encode())
-        if saved := self._session.frontier.store.get(key):
-            return {**msgpack.decode(saved), "url": url}
+        key, store = _key(url, kinds), self._session.frontier.store
+        if saved := store.get(_key(url)) or store.get(key):
+            kind, result = msgpack.decode(saved)
+            is_wanted = kind is None or kind in kinds
+            return {**result, "url": url} if is_wanted else _failure(url, unwanted(kind))
         if key not in self._failed and key not in self._tasks:
             refers = self._crawler.settings.getbool("REFERER_ENABLED")
             fetching = self._fetch_once(key, url, kinds, _referrer(url, origin) if refers else None)
@@ -101,22 +103,21 @@ class Attachments:
     async def _fetch_once(
         self, key: bytes, url: str, kinds: Collection[str], referrer: str | None
     ) -> Result:
-        lasting = True
+        store, tally = self._session.frontier.store, self._session.tally
         try:
-            outcome, result = await self._fetch(url, kinds, referrer)
+            kind, result = await self._fetch(url, kinds, referrer)
         except TurnedAway as refusal:
-            outcome, result = (
-                refusal.outcome.replace("parked/", "failed/"),
-                _failure(url, refusal.outcome),
-            )
-            lasting = not (isinstance(refusal, NotFetched) and refusal.transient)
+            tally[refusal.outcome.replace("parked/", "failed/")] += 1
+            result = _failure(url, refusal.outcome)
+            if isinstance(refusal, NotFetched) and refusal.transient:
+                self._failed[key] = result
+            else:
+                store.put(key, msgpack.encode((None, result)))
+        else:
+            tally[FETCHED[kind]] += 1
+            store.put(_key(url), msgpack.encode((kind, result)))
         finally:
             del self._tasks[key]
-        self._session.tally[outcome] += 1
-        if lasting:
-            self._session.frontier.store.put(key, msgpack.encode(result))
-        else:
-            self._failed[key] = result
         return result
 
     async def _fetch(
@@ -138,7 +139,12 @@ class Attachments:
         kind = {IMAGES: "image", OTHER: "file"}.get(found.kind, found.kind)
         result = {"url": url, "status": "downloaded", "kind": kind, **fields}
         # Scrapy's name for the hash, which there is MD5.
-        return FETCHED[found.kind], {**result, "checksum": fields.get("sha256")}
+        return found.kind, {**result, "checksum": fields.get("sha256")}
+
+
+def _key(url: str, kinds: Collection[str] = ()) -> bytes:
+    """A stored file serves every list. A refusal holds only for the kinds that were asked for."""
+    return keys.FILES + xxh3_128_digest(f"{sorted(kinds)} {canonical(url)}".encode())
 
 
 def _failure(url: str, outcome: str) -> Result:

@@ -5,6 +5,7 @@ Few links do, so nothing is carried along with each. The page is read again from
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from functools import lru_cache
 
@@ -20,12 +21,25 @@ from webcrawl.storage.warc import read_exchange
 _LONGEST_CHAIN = 30
 _PAGES_REMEMBERED = 64
 _BYTES_READ = 2 * 2**20
+_LOOKS_LIKE_MEDIA = re.compile(
+    r"pdf|download|\.(?:jpe?g|png|gif|webp|avif|svg|mp4|m4v|mov|webm|mkv|mpe?g|m3u8)\b", re.I
+)
 
 
 class Referrers:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._anchors = lru_cache(_PAGES_REMEMBERED)(self._read_anchors)
+        #: The key of the page whose links are being followed, and the page.
+        self.reading: tuple[bytes, Document] | None = None
+        session.admission.before_posting = self._write_down
+
+    def _write_down(self, entry: Entry) -> None:
+        """Another worker cannot look the page up, so links that may be media take it along."""
+        if self.reading and not entry.hints and _LOOKS_LIKE_MEDIA.search(entry.url):
+            key, document = self.reading
+            if entry.via == key:
+                entry.hints = {"referrer": document.url, "alt": document.anchors.get(entry.url)}
 
     def of(self, entry: Entry) -> tuple[str | None, str | None]:
         """The referring page's URL, and the alt or anchor text there."""
