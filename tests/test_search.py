@@ -197,3 +197,12 @@ def test_a_damaged_index_says_what_to_delete(folder, name):
 def test_a_missing_library_names_its_extra():
     with pytest.raises(UserError, match=r"needs not_installed: pip install 'webcrawl\[search\]'"):
         require("search", "json", "not_installed")
+
+
+def test_a_page_named_by_the_query_comes_first_and_a_mere_list_last(folder):
+    entries = "\n".join(f"entry {number}" for number in range(60))
+    folder.page(SITE + "index", "Index", f"urn\nurn\n{entries}")
+    folder.page(SITE + "essay", "Essay", "An urn is " + "very " * 150)
+    folder.page(SITE + "lid", "Urn lid", "urn urn")
+    folder.page(SITE + "sheet", "Urn | The shop", f"urn\n{entries}")
+    assert found(indexed(folder), "urn") == ["sheet", "lid", "essay", "index"]

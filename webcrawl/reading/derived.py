@@ -18,7 +18,7 @@ from webcrawl.errors import UserError
 from webcrawl.reading.sources import Source
 
 #: Raise it when the catalogue, the search index or the analysis of text changes.
-_VERSION = 1
+_VERSION = 2
 
 
 def derived_folder(sources: Sequence[Source]) -> Path:

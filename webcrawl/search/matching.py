@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 
 import tantivy
@@ -9,10 +10,12 @@ from tantivy import Occur
 
 from webcrawl.search.analysis import SEAM
 from webcrawl.search.query import Query, Tags, Term, Words
-from webcrawl.search.schema import SCHEMA, WEIGHTS
+from webcrawl.search.schema import SCHEMA, WEIGHTS, name_term
 from webcrawl.search.spacing import Lexicon, Spelling, is_persian
 
 _MANY_SPELLINGS = 16
+#: What a document gains if the query is its name, times the rarity of that name.
+_NAME_WEIGHT = 2.0
 
 
 class Plan:
@@ -25,7 +28,20 @@ class Plan:
             clauses.append((Occur.Must, _any(self._term(term, self.sought) for term in group)))
         if query.excluded and not query.groups:
             clauses.append((Occur.Must, tantivy.Query.all_query()))
-        self.query = tantivy.Query.boolean_query(clauses)
+        self.query = tantivy.Query.boolean_query(clauses + self._name_bonus(query))
+
+    def in_title(self) -> tantivy.Query:
+        """Matches a document whose title has all that is sought."""
+        terms = (_any(_in_field("title", one) for one in spellings) for spellings in self.sought)
+        return tantivy.Query.boolean_query([(Occur.Must, term) for term in terms])
+
+    def _name_bonus(self, query: Query) -> list[tuple[Occur, tantivy.Query]]:
+        terms = (term for group in query.groups for term in group)
+        name = name_term(" ".join(term.text for term in terms if isinstance(term, Words)))
+        if not (bearers := self._lexicon.frequency("names", name)):
+            return []
+        bonus = _NAME_WEIGHT * math.log1p(self._searcher.num_docs / bearers)
+        return [(Occur.Should, tantivy.Query.const_score_query(_in_field("names", (name,)), bonus))]
 
     def _with_compounds_joined(self, groups: Iterable[tuple[Term, ...]]) -> list[tuple[Term, ...]]:
         """Loose words that are the halves of a compound become one term."""

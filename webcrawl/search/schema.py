@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import tantivy
 
 from webcrawl.reading import Item
-from webcrawl.search.analysis import SEAM, fold, seams
+from webcrawl.search.analysis import SEAM, fold, seams, words
 from webcrawl.search.tags import document_tags
 
 #: The weight of each field's BM25 score.
 WEIGHTS = {"title": 3.0, "anchors": 1.5, "text": 1.0}
+
+_TITLE_BREAK = re.compile(r"\s[-–—|·»:/]+\s|:\s")
+_LONGEST_NAME = 200
+#: A page is a list if it has this many lines, and over two thirds of its text in short ones.
+_LIST_LINES, _SHORT_LINE = 50, 100
 
 
 def _schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
     for name in WEIGHTS:
         builder.add_text_field(name, tokenizer_name="whitespace")
-    for name in "seams", "tags":
+    for name in "names", "seams", "tags":
         builder.add_text_field(name, tokenizer_name="whitespace", index_option="basic")
     # The id in the catalogue, the page in the link graph, and whether it repeats another.
     for name in "item", "node", "copy":
         builder.add_integer_field(name, fast=True)
+    builder.add_float_field("prose", fast=True)
     builder.add_integer_field("key", indexed=True)
     # The same for a document and its duplicates.
     builder.add_integer_field("family", indexed=True, fast=True)
@@ -66,6 +73,25 @@ def _strings(value: object) -> Iterator[str]:
                 waiting += reversed(values)
 
 
+def name_term(text: str) -> str:
+    return "".join(words(text))
+
+
+def _names(title: str) -> str:
+    """What a page calls itself: "json — JSON encoder" answers to "json" and to "JSON encoder"."""
+    parts = {title, *_TITLE_BREAK.split(title[: 2 * _LONGEST_NAME])}
+    return " ".join(name_term(part) for part in parts if len(part) <= _LONGEST_NAME)
+
+
+def _prose(item: Item) -> float:
+    """From 0 for an index or a tag cloud, which names everything and explains nothing, to 1."""
+    text = item.text
+    if item.kind != "page" or text.count("\n") < _LIST_LINES:
+        return 1.0
+    in_long_lines = sum(size for size in map(len, text.split("\n")) if size > _SHORT_LINE)
+    return min(3 * in_long_lines / len(text), 1.0)
+
+
 def to_document(item: Item, anchors: Sequence[str], /, **numbers: int) -> tantivy.Document:
     document = tantivy.Document()
     texts = [("title", item.title), ("text", body_of(item))]
@@ -73,6 +99,8 @@ def to_document(item: Item, anchors: Sequence[str], /, **numbers: int) -> tantiv
         document.add_text(name, folded := fold(text))
         if SEAM in folded:
             document.add_text("seams", " ".join(seams(folded)))
+    document.add_text("names", _names(item.title))
+    document.add_float("prose", _prose(item))
     document.add_text("tags", " ".join(document_tags(item)))
     for name, number in numbers.items():
         document.add_integer(name, number)
