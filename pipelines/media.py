@@ -23,8 +23,8 @@ class Download:
 
     arrival: Arrival
     visit: Visit
-    #: Takes the addresses that the file links to.
-    follow: Callable[[list[str]], None]
+    #: Takes the addresses that the file links to, if they may be followed.
+    follow: Callable[[list[str]], None] | None
 
 
 class MediaPipeline:
@@ -74,5 +74,6 @@ class MediaPipeline:
             raise DropItem("The crawl is stopping", log_level="DEBUG") from None
         for name, value in fields.items():
             setattr(item, name, value)
-        download.follow(links)
+        if links and download.follow:
+            download.follow(links)
         return item

@@ -59,6 +59,8 @@ class MediaItem(DocumentItem):
     #: The page that led here, and the alt text or the link's text there.
     referrer: str | None = None
     alt: str | None = None
+    #: The site asks, in a header, that it be kept out of search indexes.
+    noindex: bool = False
     format: str | None = None
     #: Paths are relative to the crawl folder.
     path: str | None = None

@@ -5,6 +5,7 @@ import hashlib
 import json
 import random
 import signal
+import time
 
 import av
 import pytest
@@ -59,7 +60,7 @@ def test_a_site_with_every_kind_of_media(web, crawls):
     cdn.robots("User-agent: *\nDisallow: /private")
     photo, film = image_file("a"), video_file()
     paper = pdf_file(["سلام دنیا"], "گزارش", links=["/cited"])
-    packed = pdf_file(["packed"]) + random.Random(1).randbytes(600_000)
+    packed = pdf_file(["packed"], links=["/unlisted"]) + random.Random(1).randbytes(600_000)
     cdn.file("/photo.png", photo, "text/html")
     cdn.file("/private.jpg", image_file("b"))
     cdn.page("/gone.jpg", links=["/elsewhere"])
@@ -76,7 +77,7 @@ def test_a_site_with_every_kind_of_media(web, crawls):
         lambda hit: (
             Reply(gzip.compress(packed, 1), headers={"Content-Encoding": "gzip"})
             if "gzip" in hit.headers["accept-encoding"]
-            else Reply(packed)
+            else Reply(packed, headers={"X-Robots-Tag": "none"})
         ),
     )
     site.add("/disk.iso", Reply(bytes(65_536) for _ in range(10_000)))
@@ -108,6 +109,7 @@ def test_a_site_with_every_kind_of_media(web, crawls):
     assert (document["title"], document["text"]) == ("گزارش", "سلام دنیا")
     for path, data in ("/copy", photo), ("/film", film), ("/paper", paper), ("/packed", packed):
         assert_whole(crawls, items[site.url(path)], data)
+    assert items[site.url("/packed")]["noindex"] and "/unlisted" not in site.requested()
     assert "truncated" in items[site.url("/broken")]["error"]
     assert len(list(crawls.folder.glob("files/*/*"))) == 5
     assert sorted(cdn.requested()) == ["/gone.jpg", "/photo.png", "/robots.txt"]
@@ -205,6 +207,26 @@ def test_after_a_kill_during_decoding_each_file_is_whole_and_listed_once(web, cr
     assert all(archived[site.url(path)] == 1 for path in files)
     assert len(list(crawls.folder.glob("files/*/*"))) == len(files)
     assert not (crawls.folder / "partial").exists()
+
+
+def test_a_second_ctrl_c_does_not_wait_for_a_decoder(web, crawls):
+    site, book = web.site(), pdf_file(["سلام " * 1000] * 1000)
+    url = site.file("/book", book)
+    process = crawls.start(seeds=url)
+    while not any(hit.path == "/sitemap.xml" for hit in site.hits):
+        assert process.poll() is None
+        time.sleep(0.01)
+    for _ in range(2):
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.3)
+    crawls.wait(process)
+    assert crawls.urls() == []
+
+    crawls.run(seeds=url, MEDIA_DECODER_TIMEOUT=0.5)
+
+    item = by_url(crawls)[url]
+    assert item["error"] == "the decoder took more than 0.5 s"
+    assert (crawls.folder / item["path"]).read_bytes() == book and len(ranges(site, "/book")) == 1
 
 
 def test_a_file_on_another_workers_host_knows_what_linked_to_it(web, crawls):

@@ -14,6 +14,7 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 
 from webcrawl.components import internals
+from webcrawl.components.file_requests import StoppedError
 from webcrawl.components.intake import TOO_LARGE, size_limits
 from webcrawl.components.session import Session
 from webcrawl.components.streams import gather_stream
@@ -133,7 +134,7 @@ class Shelver:
         if self._waiting >= backlog:
             frontier.hold_media()
         try:
-            description = await self._pool.describe(job)
+            description = await self._decode(job)
         finally:
             self._waiting -= 1
             if self._waiting == backlog // 2:
@@ -142,6 +143,17 @@ class Shelver:
         if description.unwanted:
             raise TurnedAway(f"skipped/{description.unwanted}")
         return description
+
+    async def _decode(self, job: Job) -> Description:
+        """A graceful stop waits for the decoder, but a fast one does not."""
+        task = asyncio.create_task(self._pool.describe(job))
+        try:
+            while not (await asyncio.wait([task], timeout=0.5))[0]:
+                if internals.stops_asked(self._crawler.engine) > 1:
+                    raise StoppedError
+            return task.result()
+        finally:
+            task.cancel()
 
     async def _keep(
         self, arrival: Arrival, path: Path, description: Description

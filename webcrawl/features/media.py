@@ -14,6 +14,7 @@ from webcrawl.components.intake import KEEP, TOO_LARGE, body_of, unwanted
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.components.shelving import FETCHED, Arrival
 from webcrawl.errors import UserError
+from webcrawl.extraction.directives import robots_directives
 from webcrawl.extraction.page import Document, sniff_kind
 from webcrawl.features.base import Feature, Output, provenance
 from webcrawl.features.referrers import Referrers
@@ -99,21 +100,24 @@ class Media(Feature):
             return ()
         visit.outcome = FETCHED[found.kind]
         referrer, alt = self._referrers.of(visit.lease.entry)
+        tags = [tag.decode("latin-1") for tag in response.headers.getlist("X-Robots-Tag")]
+        directives = robots_directives(tags, self._session.clearance.robots.agent.lower())
         item = _ITEMS[found.kind](
             content_type=found.content_type,
             referrer=referrer,
             alt=alt,
+            noindex="noindex" in directives,
             **provenance(visit, response),
         )
         arrival = Arrival(response.url, found, body_of(response))
         if visit.archived and visit.exchange and b"content-encoding" not in visit.exchange.headers:
             arrival.digest = visit.archived.checksum
-        item.source = Download(arrival, visit, partial(self._follow, visit, response.url))
+        follow = None if "nofollow" in directives else partial(self._follow, visit, response.url)
+        item.source = Download(arrival, visit, follow)
         return (item,)
 
     def _follow(self, visit: Visit, base: str, links: list[str]) -> None:
-        if links:
-            self.spider.follow(visit, resolve_all(links, base))
+        self.spider.follow(visit, resolve_all(links, base))
 
     @staticmethod
     def _note_cut(visit: Visit, response: Response) -> bool:

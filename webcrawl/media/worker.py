@@ -20,6 +20,8 @@ OUT_OF_MEMORY = "the decoder ran out of memory"
 
 def serve(parent: int, seconds: float, memory: int) -> None:
     threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
+    # A service manager signals every process, and the crawler still wants this one's answer.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.nice(5)  # fetching comes first
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if memory:

@@ -90,7 +90,7 @@ class Partials:
         if not self._exists:
             return
         if keep:
-            Partials(self._folder)
+            Partials(self._folder)  # opening deletes the scratch
         else:
             shutil.rmtree(self._folder)
         with suppress(OSError):  # not empty
