@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from typing import Any, ClassVar
 
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
-from webcrawl.errors import UserError
+from webcrawl.endings import exit_status
 from webcrawl.progress import showing_progress
-from webcrawl.summary import printable
 
 
 class Command(ScrapyCommand):
@@ -37,18 +35,10 @@ class Command(ScrapyCommand):
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         if not args:
             raise UsageError
-        try:
-            _export(args, opts)
-        except BrokenPipeError:  # as with `| head`; Python would complain again at exit
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        except (UserError, OSError) as error:
-            print(f"error: {printable(str(error))}", file=sys.stderr)
-            self.exitcode = 2
-        except KeyboardInterrupt:
-            self.exitcode = 130
+        self.exitcode = exit_status(lambda: _export(args, opts))
 
 
-def _export(folders: list[str], opts: argparse.Namespace) -> None:
+def _export(folders: list[str], opts: argparse.Namespace) -> int:
     from webcrawl.exports import export
     from webcrawl.reading import Crawl
 
@@ -65,3 +55,4 @@ def _export(folders: list[str], opts: argparse.Namespace) -> None:
         )
     if output:
         print(f"Wrote {count:,} record{'' if count == 1 else 's'} to {output}", file=sys.stderr)
+    return 0

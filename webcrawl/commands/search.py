@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
+import re
 import sys
 from itertools import takewhile
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
+from webcrawl.endings import exit_status
 from webcrawl.errors import UserError
 from webcrawl.progress import showing_progress
 from webcrawl.summary import printable
@@ -47,20 +50,16 @@ class Command(ScrapyCommand):
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         if len(args) < 2:
             raise UsageError
-        try:
-            results = _search(args, opts.limit, opts.offset)
-        except (UserError, OSError) as error:
-            print(f"error: {printable(str(error))}", file=sys.stderr)
-            self.exitcode = 2
-            return
-        except KeyboardInterrupt:
-            self.exitcode = 130
-            return
-        if opts.json:
-            sys.stdout.writelines(json.dumps(_plain(hit)) + "\n" for hit in results.hits)
-        else:
-            _show(results, opts.offset)
-        self.exitcode = int(not results.total)
+        self.exitcode = exit_status(lambda: _answer(args, opts))
+
+
+def _answer(args: list[str], opts: argparse.Namespace) -> int:
+    results = _search(args, opts.limit, opts.offset)
+    if opts.json:
+        sys.stdout.writelines(json.dumps(_plain(hit)) + "\n" for hit in results.hits)
+    else:
+        _show(results, opts.offset)
+    return int(not results.total)
 
 
 def _search(args: list[str], limit: int, offset: int) -> Results:
@@ -69,6 +68,8 @@ def _search(args: list[str], limit: int, offset: int) -> Results:
 
     if limit < 1 or offset < 0:
         raise UserError("--limit must be at least 1, and --offset at least 0")
+    if unknown := [word for word in args if re.fullmatch(r"--\w\S*", word)]:
+        raise UserError(f"There is no option {unknown[0]}. To search for it, leave out the dashes")
     folders = [args[0], *takewhile(_names_a_folder, args[1:-1])]
     crawl, query = Crawl(*folders), parse_query(" ".join(args[len(folders) :]))
     if query.error:
@@ -108,4 +109,6 @@ def _show(results: Results, offset: int) -> None:
         lines.append("\n\n")
     about = "" if results.exact else "About "
     lines.append(f"{about}{results.total:,} result{'' if results.total == 1 else 's'}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal may lack the page's alphabet
     Console(soft_wrap=True).print(lines)
