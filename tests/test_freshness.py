@@ -61,6 +61,8 @@ NOISE = [
     ("<div id=top_advert>Buy {}</div>", "shoes", "hats"),
     ("<p>Advertisement: buy {}</p>", "shoes", "hats"),
     ("<a href='/next?page=2&amp;sid={}'>Next</a>", "abc", "xyz"),
+    ("<iframe src='//ads.test/{}'></iframe>", "shoes", "hats"),
+    ("<img src='/logo.png?v={}'>", "1", "2"),
     ("<script>var nonce = '{}'</script><!-- x -->", "one", "two"),
 ]
 SUBSTANCE = [
@@ -75,6 +77,7 @@ SUBSTANCE = [
     ("<p>Call {}</p>", "09121234567", "09121234568"),
     ("<p>Session: {}</p>", "morning", "evening"),
     ("<nav><a href='/story/{}'>Story</a></nav>", "1", "2"),
+    ("<img src='/photo-{}.jpg'>", "1", "2"),
     ("<a href='/story?id={}'>Story</a>", "1", "2"),
     ("<div class='download shadow has-sidebar'><p>It is {}.</p></div>", "free", "sold"),
     ("<div class='ad'><h1>Flat to let, with {} rooms</h1></div>", "two", "three"),

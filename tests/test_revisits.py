@@ -272,3 +272,27 @@ def test_a_single_pass_stops_when_its_budget_is_spent_and_splits_it(web, crawls)
     crawls.run(revisit="once", **options)
     assert len(site.hits) == hits + 20
     assert json.loads((crawls.folder / "crawl.json").read_text())["arguments"]["budget"] == "20"
+
+
+def test_a_pass_that_is_killed_reports_each_change_once_when_two_workers_finish_it(web, crawls):
+    sites = [web.site() for _ in range(4)]
+    paths = [f"/{n}" for n in range(30)]
+    for site in sites:
+        site.add("/", with_etag(markup(site.origin, links=paths)))
+        for path in paths:
+            site.add(path, noisy(site.url(path)))
+    options = {"seeds": ",".join(site.url() for site in sites), "deny": "offer"}
+    crawls.run(**options)
+    edited = [
+        site.add(path, noisy(site.url(path), "<p>A correction.</p>"))
+        for site in sites
+        for path in paths[::3]
+    ]
+    options |= {"revisit": "once", "DOWNLOAD_DELAY": 0.05, "CHECKPOINT_INTERVAL": 0.05}
+
+    crawls.kill_when(lambda: crawls.committed("revisits/unchanged") > 10, **options)
+    crawls.run(CRAWL_WORKERS=2, **options)
+
+    assert changes(crawls, 124) == sorted(("changed", url) for url in edited)
+    assert crawls.committed("revisits/unchanged") == 84
+    assert sum(crawls.archived("revisit").values()) == 84

@@ -41,7 +41,9 @@ class Pacing:
         #: The whole crawl's, and the part of it that this worker's revisits are sure of.
         self._allowance = msgpack.decode(saved, type=Allowance) if saved else Allowance()
         self._reserved = Allowance()
-        self._is_newcomer = not saved and session.opening.shared is not None
+        #: In this run: this worker's fetches, and those of the others when they last said.
+        self._fetches = 0
+        self._heard: dict[str, int] = {}
         self._discovery = 0.0
         self._was_full = False
         self._survey: Iterator[None] | None = None
@@ -57,16 +59,13 @@ class Pacing:
         return self.allows(clock.now()) and (queued or self._is_anything_due())
 
     def counts(self) -> dict[str, int]:
-        return {
-            _FETCHES: self._session.tally[_FETCHES],
-            _DOCUMENTS: self._schedule.census.documents,
-        }
+        return {_FETCHES: self._fetches, _DOCUMENTS: self._schedule.census.documents}
 
     def spend(self, *, revisit: bool) -> None:
         self._discovery += ((not revisit) - self._discovery) / _RECENT_FETCHES
         if self._terms.budget:
             self._allowance.spent += 1
-            self._session.tally[_FETCHES] += 1
+            self._fetches += 1
 
     def _left(self, now: float) -> float:
         if not (budget := self._terms.budget):
@@ -104,15 +103,20 @@ class Pacing:
         session, schedule = self._session, self._schedule
         own = documents = schedule.census.documents
         if session.team and (board := session.team.node.board):
-            for name, member in board.members.items():
+            for name, member in board.living().items():
                 if name != session.team.node.name and _FETCHES in member.counts:
-                    fetches = member.counts[_FETCHES]
-                    self._allowance.hear(name, fetches, unknown_past=self._is_newcomer)
-                    documents += member.counts[_DOCUMENTS] * member.alive
-            self._is_newcomer = False
+                    self._charge(name, member.counts[_FETCHES])
+                    documents += member.counts[_DOCUMENTS]
         part = max(own, 1) / max(documents, 1)
         schedule.pace = part * self._terms.revisits_a_day(documents, self._discovery) / DAY
         return part * self._terms.revisits_a_day(documents, DISCOVERY_SHARE)
+
+    def _charge(self, worker: str, fetches: int) -> None:
+        before, self._heard[worker] = self._heard.get(worker), fetches
+        if before is not None and before <= fetches:
+            self._allowance.spent += fetches - before
+        elif budget := self._terms.budget:
+            self._allowance.catch_up(fetches, self._terms.savings(budget))
 
     def _survey_a_slice(self) -> bool:
         if self._survey is None and self._schedule.unsurveyed:

@@ -66,7 +66,7 @@ _STAMPED = (
 )
 _COUNTED = (
     r"(?:(?:page ?)?views?|visits?|visitors?|hits|reads|readers|likes|shares|downloads|followers"
-    r"|comments?|(?:users?|people|guests?|members?) (?:online|viewing)|online|queries"
+    r"|comments?|(?:users?|people|guests?|members?) (?:online|viewing)|online|queries|counter"
     r"|بازدید(?:ها| ?کننده| ?کنندگان)?|مشاهده|لایک|پسند|دیدگاه|نظر|(?:نفر|کاربر|کاربران) انلاین)"
 )
 #: Long, and with letters and digits well mixed, unlike a word or a model number.
@@ -92,6 +92,7 @@ _NOISE = re.compile(
             rf"(?:generated|rendered|served|loaded|took)(?: in)? {_NUMBER} ?(?:ms|s|seconds?)\b",
             r"(?:(?:csrf.?)?token|csrf|nonce|(?:request|session|trace|ray).?id|session|توکن)"
             r"(?: ?[:=#] ?| )(?=[a-z_-]{0,40}\d|[a-f]{6,64}\b)[\w+/=-]{4,}",
+            r"1[6-9]\d{8}(?:\.\d{3,9}|\d{3}|\d{6}|\d{9})\b",  # Unix time
             _TOKEN,
         ]
     )
@@ -139,7 +140,8 @@ def substance_of(url: str, body: bytes, content_type: str) -> Substance:
     prices = [TOKEN.sub(" ", found[1] or found[2] or "") for found in _PRICE.finditer(html)]
     text = without_noise("\n".join([core.title, core.text(), *prices]))
     links = sorted({_URL_NOISE.sub("", link) for link in core.links})
-    signature = _hash("\n".join([text, str(core.noindex), *links]))
+    shown = sorted({embed.partition("?")[0] for embed in core.embeds})
+    signature = _hash("\n".join([text, str(core.noindex), *links, *shown]))
     return Substance(signature, [link for link in leads if not _URL_NOISE.search(link)])
 
 
@@ -160,6 +162,8 @@ def _find_furniture(html: str) -> tuple[list[_Span], list[_Span]]:
             start, kind = stack.pop() if (stack := unclosed.get(name[1:])) else (0, None)
             if kind is not None and start > content_at and tag.end() - start < largest:
                 kind.append((start, tag.end()))
+        elif not name and tag[0][:7].lower() == "<iframe":
+            widgets.append(tag.span())
         elif name in ("main", "h1", "body", "html"):
             content_at = tag.start()
         elif name:

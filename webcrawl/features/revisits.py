@@ -124,7 +124,8 @@ class Revisits(Feature):
             return None
         self._body = response.body  # for `read_page`, which follows at once
         if not visit.revisit:
-            visit.marks = marks_of(exchange, response.body) if visit.outcome == PAGE else None
+            if visit.outcome == PAGE and not visit.lease.entry.fingerprint:  # only a plain GET
+                visit.marks = marks_of(exchange, response.body)
             return None
         record = self._judge(visit, exchange)
         if visit.change in (NEW, CHANGED):
@@ -164,6 +165,8 @@ class Revisits(Feature):
             check.cause = f"HTTP {fetched.status}" if fetched.status >= 300 else fetched.cause
         else:
             record.marks = fetched.marks
+            if fetched.priority > record.priority:
+                record.priority, record.merit = fetched.priority, fetched.merit
         if outcome in (NEW, CHANGED, GONE):
             record.fetched_at, record.status = fetched.fetched_at, fetched.status
             record.archived, record.checksum = fetched.archived, fetched.checksum

@@ -64,16 +64,12 @@ class Allowance(Struct, array_like=True):
     #: How far it is from full.
     spent: float = 0.0
     at: float = 0.0
-    #: How many fetches each other worker had made when it last said so.
-    heard: dict[str, int] = {}
 
     def left(self, now: float, fetches_a_day: float, savings: float) -> float:
         self.spent = max(self.spent - max(now - self.at, 0) * fetches_a_day / DAY, 0)
         self.at = now
         return savings - self.spent
 
-    def hear(self, worker: str, fetches: int, *, unknown_past: bool) -> None:
-        """With an `unknown_past`, what it fetched before now is taken as paid for."""
-        before = self.heard.get(worker, fetches if unknown_past else 0)
-        self.spent += max(fetches - before, 0)
-        self.heard[worker] = fetches
+    def catch_up(self, fetches: int, savings: float) -> None:
+        """Charge what another worker did before it was first heard. That leaves no debt."""
+        self.spent = max(self.spent, min(self.spent + fetches, savings))
