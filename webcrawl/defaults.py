@@ -86,6 +86,10 @@ MEDIA_DECODERS = 0
 MEDIA_DECODER_TIMEOUT = 120.0
 MEDIA_DECODER_MEMORY = 2**30
 
+# Prometheus metrics are served only if a port is set. They need no password, hence loopback.
+METRICS_PORT = None
+METRICS_ADDRESS = "127.0.0.1"
+
 # No control port: the remote control runs Python for whoever connects.
 TELNETCONSOLE_ENABLED = False
 REMOTE_CONTROL_ENABLED = False

@@ -138,6 +138,7 @@ class Downloader(downloader.Downloader):
                     raise
                 exchange, response = await self._attempt(request, url, booking, lenient=True)
         except FetchError as error:
+            self._session.meter.unanswered(booking.host, describe(error))
             if not is_robots:
                 note_error(booking.host, error)
             raise scrapy_error(error) from error
@@ -146,6 +147,7 @@ class Downloader(downloader.Downloader):
         note_answer(booking.host, exchange, strikes=not is_robots)
         request.meta["download_latency"] = exchange.latency
         self._count(exchange)
+        self._session.meter.answered(booking.host, exchange)
         self._transport.check_whole(request, exchange.truncated)
         await self._session.archiving.add(exchange, visit)
         if response is None or b"content-encoding" in exchange.headers:

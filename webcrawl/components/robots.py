@@ -101,6 +101,7 @@ class Robots:
             unreachable = failure.cause
             logger.info("Parked %s: %s", origin, unreachable)
         self._strikes.pop(origin, None)
+        host.traffic.unreachable = unreachable
         now = clock.now()
         self._store.put(self._key(host, origin), encode((now, body, unreachable)))
         rules = self._remember(origin, now, body, unreachable).rules

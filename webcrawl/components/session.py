@@ -15,6 +15,7 @@ from webcrawl import clock
 from webcrawl.components import internals, options
 from webcrawl.components.archiving import Archiving
 from webcrawl.components.clearance import Clearance
+from webcrawl.components.meter import Meter
 from webcrawl.components.opening import Configurable, open_crawl
 from webcrawl.components.team import Team
 from webcrawl.components.throttle import BAD_CERTIFICATE, NO_SUCH_HOST, Throttle
@@ -75,7 +76,9 @@ class Session:
         self.bounds, self.tally, self.savers = state.bounds, state.tally, state.savers
         self.frontier, self.admission, self.ledger = state.frontier, state.admission, state.ledger
         self.partials = self.archiving.partials
-        self.trips = Trips(crawler, self.ledger, self.checkpoint, self.fail)
+        self.meter = Meter(self.folder.path, state)
+        self.savers.append(self.meter.save)
+        self.trips = Trips(crawler, self.ledger, self.checkpoint, self.meter, self.fail)
         self.throttle = Throttle(self.frontier, options.requests_per_address(settings))
         self.clearance = Clearance(crawler, self.frontier, address_rule)
         state.shard_listeners.append(self.clearance.robots.forget)

@@ -14,6 +14,7 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from webcrawl import clock
+from webcrawl.components.meter import Meter
 from webcrawl.components.throttle import Booking
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.ledger import Ledger, Visit
@@ -46,10 +47,11 @@ class Trips(dict[int, Trip]):
         crawler: Crawler,
         ledger: Ledger,
         checkpoint: Checkpoint,
+        meter: Meter,
         on_write_failure: Callable[[OSError], None],
     ) -> None:
         self._ledger, self._tally = ledger, checkpoint.tally
-        self._on_write_failure = on_write_failure
+        self._meter, self._on_write_failure = meter, on_write_failure
         self.downloading = 0
         # A spider's `start` runs again in each run, and gives the same items first.
         self._start_items_to_skip = self._tally["start items"]
@@ -72,7 +74,10 @@ class Trips(dict[int, Trip]):
         if visit.outcome.startswith("failed/"):
             origin = origin_of(trip.url)  # leaves out any password
             path = trip.url[trip.url.index("/", 8) :]
-            logger.info("Failed: %s%s (%s)", origin, path, visit.outcome.partition("/")[2])
+            cause = visit.outcome.partition("/")[2]
+            logger.info("Failed: %s%s (%s)", origin, path, cause)
+            if not visit.superseded:
+                self._meter.failed(visit.lease.host, origin + path, cause)
         try:
             self._ledger.finish(visit, clock.now())
         except OSError as error:

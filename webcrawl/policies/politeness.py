@@ -60,6 +60,7 @@ class HostClock(Struct, array_like=True, gc=False):
     #: The end of the wait that the host itself asked for, which outlasts a restart.
     asked_until: float = 0.0
     last_start: float = 0.0
+    backed_off_until: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,21 @@ class Politeness:
         if self.autothrottle:
             return max(interval, self.start_delay if clock.throttle < 0 else clock.throttle)
         return interval
+
+    def explain(self, clock: HostClock) -> tuple[float, str]:
+        """The time from the host's last request to its next, and what sets it."""
+        wait = clock.next_at - clock.last_start
+        if clock.parked:
+            return wait, "parked"
+        if wait > 0 and clock.next_at <= clock.asked_until:
+            return wait, "Retry-After"
+        if wait > 0 and clock.next_at == clock.backed_off_until:
+            return wait, "back-off"
+        if (interval := self.interval(clock)) == self.delay:
+            return interval, "DOWNLOAD_DELAY"
+        if interval == clock.crawl_delay:
+            return interval, "Crawl-delay"
+        return interval, "start delay" if clock.throttle < 0 else "latency"
 
     def started(self, clock: HostClock, now: float) -> None:
         clock.last_start, clock.parked = now, ""
@@ -112,7 +128,8 @@ class Politeness:
 
     def back_off(self, clock: HostClock, now: float, strikes: float) -> None:
         pause = max(self.backoff, 2 * self.interval(clock)) * 2 ** (strikes - 1)
-        self._wait(clock, now, min(pause, self.max_delay))
+        clock.backed_off_until = now + min(pause, self.max_delay)
+        self._wait(clock, clock.backed_off_until, 0)
 
     def asked_to_wait(self, clock: HostClock, now: float, seconds: float) -> None:
         clock.asked_until = max(clock.asked_until, now + seconds)
