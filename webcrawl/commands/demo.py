@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import shlex
+import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -35,3 +38,18 @@ class Command(BaseRunSpiderCommand):
         with Web() as web:
             opts.spargs = {"seeds": ",".join(demo_web(web)), **opts.spargs}
             self._run_crawler("broad", opts)
+        assert self.settings is not None
+        if not self.exitcode:
+            command = shlex.join([*_program(), "serve", self.settings["CRAWL_DIR"], "--open"])
+            print(f"\nSee it in the dashboard:\n  {command}", file=sys.stderr)
+
+
+def _program() -> list[str]:
+    """What runs this installation in the user's shell, where its venv may not be active."""
+    script = Path(sys.executable).with_name("webcrawl")
+    if not script.exists():
+        return [sys.executable, "-m", "webcrawl"]
+    if shutil.which("webcrawl") == str(script):
+        return ["webcrawl"]
+    here = Path.cwd()
+    return [str(script.relative_to(here) if here in script.parent.parents else script)]

@@ -1,0 +1,63 @@
+"""Results that take too long to work out for each request."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+_T = TypeVar("_T")
+
+#: How long a request waits for a newer result before it makes do with what there is.
+_PATIENCE = 0.5
+#: A page that refreshes itself gets work done for it at most one part in this many of the time.
+_REST = 50
+
+
+class Recent(Generic[_T]):
+    """The latest result of `work`, which is run again, in a thread, once `version` has changed."""
+
+    def __init__(self, work: Callable[[], _T], version: Callable[[], object]) -> None:
+        self._work, self._version = work, version
+        self._lock, self._idle = threading.Lock(), threading.Event()
+        self._idle.set()
+        self._result: _T | None = None
+        self._error: Exception | None = None
+        self._version_seen: object = None
+        self._rested_at = self._patience_ends = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return not self._idle.is_set()
+
+    def get(self, *, eager: bool) -> _T | None:
+        self.start(eager=eager)
+        return self.result()
+
+    def start(self, *, eager: bool) -> None:
+        """Begin the work, if it is due. An `eager` caller is a person, and not a timer."""
+        self._patience_ends = time.monotonic() + _PATIENCE
+        with self._lock:
+            if not self.busy and (eager or time.monotonic() >= self._rested_at):
+                version = self._version()
+                if version != self._version_seen or self._error:
+                    self._version_seen, self._error = version, None
+                    self._idle.clear()
+                    threading.Thread(target=self._run, daemon=True).start()
+
+    def result(self) -> _T | None:
+        """None until there is one."""
+        self._idle.wait(self._patience_ends - time.monotonic())
+        if error := self._error:
+            raise error
+        return self._result
+
+    def _run(self) -> None:
+        try:
+            self._result = self._work()
+        except Exception as error:
+            self._error = error
+        finally:
+            self._rested_at = time.monotonic() + _REST * time.thread_time()
+            self._idle.set()

@@ -1,0 +1,122 @@
+"""What became of a URL, in words, for `webcrawl why` and the dashboard."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import unquote
+
+from webcrawl.errors import UserError
+from webcrawl.frontier.history import History, Known
+from webcrawl.frontier.records import State
+from webcrawl.seed_urls import shown, to_url, why_not
+from webcrawl.summary import printable
+from webcrawl.urls import host_of, origin_of
+
+_STATES = {
+    State.QUEUED: "queued",
+    State.IN_MEMORY: "queued",
+    State.FETCHED: "fetched",
+    State.FAILED: "failed",
+    State.REFUSED: "kept out",
+    State.SKIPPED: "kept out",
+    State.SET_ASIDE: "set aside",
+}
+_ARGUMENT_BEHIND = {
+    "out of scope": "scope",
+    "matches deny": "deny",
+    "does not match allow": "allow",
+    "deeper than max_depth": "max_depth",
+}
+_OVERRIDE = "Resume with -a trust=REGEX or -a traps=off to fetch it."
+_RULES = {
+    "trap": "The pattern {} has stopped giving new content. " + _OVERRIDE,
+    "ignored parameter": "{} does not change the page, which is fetched already. " + _OVERRIDE,
+    "robots.txt": "The site's robots.txt disallows it.",
+    "private address": "Its host has a private address, outside ALLOWED_NETWORKS.",
+    "URL too long": "It is longer than URLLENGTH_LIMIT.",
+    "fruitless sitemaps": "Too many of the host's sitemaps in a row have listed nothing more.",
+    "fruitless feeds": "Too many of the host's feeds in a row have listed nothing new.",
+}
+_ESCAPED_TEXT = re.compile(r"(?:%[89A-Fa-f][0-9A-Fa-f])+")
+
+
+def explain(history: History, text: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    if (url := to_url(text)) is None:
+        raise UserError(f"{shown(text)}: {why_not(text)}")
+    if (known := history.find(url)) is None:
+        similar = [public(other) for other in _spellings(url) if history.find(other)]
+        host = history.host(host_of(url))
+        note = "No seed, page or sitemap that has been read names it."
+        note += f" Its host has given {host.pages:,} pages." if host else ""
+        return {"url": public(url), "state": "unknown", "note": note, "similar": similar}
+    record, chain = known.record, history.chain(known)
+    return {
+        **_step(known),
+        "note": _note(known, arguments),
+        "decision": known.held_for,
+        "found_at": _time(record.found_at),
+        "fetched_at": _time(record.fetched_at),
+        "depth": record.depth,
+        "warc": record.archived._asdict() if record.archived else None,
+        "hints": record.hints or {},
+        "chain": list(map(_step, chain)),
+        "chain_is_whole": not (chain[0] if chain else known).record.via,
+    }
+
+
+def _step(known: Known) -> dict[str, Any]:
+    record = known.record
+    return {
+        "url": public(record.url),
+        "state": _STATES[record.state],
+        "cause": record.cause or None,
+        "status": record.status or None,
+    }
+
+
+def _note(known: Known, arguments: dict[str, Any]) -> str | None:
+    state, cause = known.record.state, known.record.cause
+    if state is State.SET_ASIDE:
+        return "It is tried again later, or when the crawl is resumed."
+    if known.parked:
+        return f"Its host is parked: {known.parked}."
+    if _STATES[state] == "queued":
+        names = [name for name in ("max_pages", "max_pages_per_host") if arguments.get(name)]
+    else:
+        names = [name for name in [_ARGUMENT_BEHIND.get(cause, "")] if name in arguments]
+    if names:
+        return f"The crawl has {' '.join(f'-a {name}={arguments[name]}' for name in names)}"
+    return _RULES[cause].format(known.held_for) if cause in _RULES else None
+
+
+def _spellings(url: str) -> list[str]:
+    """The same address with the other scheme, with or without www. and a closing slash."""
+    host, _, target = url.partition("://")[2].partition("/")
+    path, mark, query = target.partition("?")
+    bare, stem = host.removeprefix("www."), path.rstrip("/")
+    spellings = (
+        f"{scheme}://{name}/{other_path}{mark}{query}"
+        for scheme in ("https", "http")
+        for name in (bare, f"www.{bare}")
+        for other_path in (stem, f"{stem}/")
+    )
+    return [other for other in dict.fromkeys(map(to_url, spellings)) if other]
+
+
+def _time(seconds: float) -> str | None:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}" if seconds else None
+
+
+def public(url: str) -> str:
+    """Without any password."""
+    return origin_of(url) + url[url.index("/", 8) :] if url.startswith("http") else url
+
+
+def readable(url: str) -> str:
+    def decode(run: re.Match[str]) -> str:
+        text = unquote(run[0])
+        return text if "\ufffd" not in text and printable(text) == text else run[0]
+
+    return _ESCAPED_TEXT.sub(decode, url)
