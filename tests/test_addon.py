@@ -194,6 +194,34 @@ class Mine(SitemapSpider):
     assert [key for key in missing if key.startswith(relied_on)] == []
 
 
+def test_code_that_watches_requests_still_sees_every_link(web, project):
+    site = web.site()
+    site.fallback = lambda hit: Reply("<html><a href=/a></a><a href=/b></a>")
+    project.spider(f"""{CATALOGUE}
+    @classmethod
+    def update_settings(cls, settings):
+        settings.set("SPIDER_MIDDLEWARES", {{Count: 1}}, "spider")
+        settings.set("DOWNLOAD_HANDLERS", {{"http": Signed}}, "spider")
+
+class Count:
+    async def process_spider_output(self, response, result):
+        async for output in result:
+            yield {{"link": output.url}} if isinstance(output, scrapy.Request) else None
+            yield output
+
+from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
+
+class Signed(HTTP11DownloadHandler):
+    async def download_request(self, request):
+        request.headers["Signed"] = "yes"
+        return await super().download_request(request)
+""")
+    items = project.items("-a", f"site={site.url()}")
+
+    assert sum("link" in item for item in items) == 6
+    assert [hit.headers["signed"] for hit in site.hits] == ["yes"] * 4
+
+
 def test_a_warm_cache_spares_the_site_and_the_delay(web, project):
     site = web.site()
     urls = tree(site, 12)

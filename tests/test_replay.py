@@ -1,10 +1,12 @@
 """REPLAY_DIR: a crawl's archive stands in for its sites."""
 
 import asyncio
+import io
 import json
 import shutil
 
 import pytest
+from PIL import Image
 
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange
@@ -59,6 +61,20 @@ def test_a_finished_crawl_is_mined_again_without_a_request(web, crawls):
     )
     assert shell.output == "200\n"
     assert site.hits == []
+
+
+def test_a_file_larger_than_any_page_is_replayed_whole(web, crawls):
+    picture = io.BytesIO()
+    Image.effect_noise((1500, 1500), 80).save(picture, "PNG", compress_level=0)
+    site = web.site()
+    site.add("/", Reply("<html><img src=/large.png>"))
+    site.add("/large.png", Reply(picture.getvalue(), headers={"Content-Type": "image/png"}))
+    crawls.run(seeds=site.url())
+
+    items, _, folder = replay(crawls, "again", DOWNLOAD_MAXSIZE=100_000)
+
+    assert sorted(item["url"] for item in items) == [site.url(), site.url("/large.png")]
+    assert picture.getvalue() in [path.read_bytes() for path in folder.rglob("*.png")]
 
 
 def test_an_ordinary_spider_replays_its_posts_and_awaited_requests(web, crawls):
@@ -123,7 +139,7 @@ class Source:
 
 def bodies(captures, *paths):
     found = (captures.find("GET", f"http://a.test{path}", b"", None) for path in paths)
-    return [exchange and exchange.body for exchange in found]
+    return [capture and capture.exchange.body for capture in found]
 
 
 def test_the_latest_good_capture_wins_and_the_index_follows_a_running_crawl(tmp_path):

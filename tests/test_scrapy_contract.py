@@ -12,6 +12,7 @@ from msgspec import msgpack
 
 from webcrawl.components.codec import (
     UnstorableError,
+    carries_mutable_state,
     decode_request,
     decode_value,
     encode_request,
@@ -55,6 +56,16 @@ def test_a_request_comes_back_as_it_was():
 def test_what_would_not_come_back_is_not_stored(value):
     with pytest.raises(UnstorableError):
         encode_value({"key": [value]})
+
+
+def test_only_requests_that_could_share_an_object_have_to_stay_in_memory():
+    text = scrapy.Selector(text="<a>next</a>").root.xpath("string()")
+    meta = {"link_text": text, "pair": (1, "a"), "redirect_urls": ["http://a.test/"]}
+    plain = scrapy.Request("http://a.test/", meta=meta)
+    assert decode_request(encode_request(plain, Mine()), Mine()).meta["link_text"] == "next"
+    assert not carries_mutable_state(plain)
+    assert carries_mutable_state(plain.replace(meta={"parts": (1, [])}))
+    assert carries_mutable_state(plain.replace(cb_kwargs={"item": Product("tea", Decimal(1))}))
 
 
 def test_stored_data_cannot_name_code_to_run():

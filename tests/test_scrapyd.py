@@ -147,4 +147,4 @@ def test_jobs_that_are_cancelled_or_killed_resume_when_scheduled_again(web, scra
     log, _ = scrapyd.finish(scrapyd.schedule("extract", rules="missing.toml"))
     assert "missing.toml" in log
     log, _ = scrapyd.finish(scrapyd.schedule("broad", seeds=sites[0].url(), max_pages=1))
-    assert f"WARNING: warning: The copy of webcrawl in {scrapyd.packages}" in log
+    assert f"WARNING: The copy of webcrawl in {scrapyd.packages}" in log

@@ -55,7 +55,7 @@ _LEFT_AS_IN_SCRAPY = (
     "DOWNLOAD_MAXSIZE",
     "DOWNLOAD_TIMEOUT",
 )
-_ALONE = {"REDIS_URL": None, "REDIS_HOST": None, "REDIS_PARAMS": {}}
+_ALONE: dict[str, Any] = {"REDIS_URL": None, "REDIS_HOST": None, "REDIS_PARAMS": {}}
 #: After every middleware of the user's.
 _LAST = 10**6
 
@@ -173,6 +173,7 @@ def _replace_components(settings: Settings, *, ordinary: bool) -> None:
         if not settings.getbool(switch):
             extensions.pop(extension, None)
     extensions.update({_OURS + "session.Session": -2, _OURS + "report.Report": -1})
+    extensions[_OURS + "metrics.Metrics"] = -3
     extensions["webcrawl.mining.fill_rates.FillRates"] = 0
     settings["SPIDER_MIDDLEWARES_BASE"][_OURS + "start.SeedingMiddleware"] = 0
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self, TypeGuard
+from typing import Self
 from urllib.parse import quote
 
 from scrapy import Request, Spider
@@ -15,6 +16,7 @@ from scrapy.utils.request import RequestFingerprinter
 from xxhash import xxh3_64_digest
 
 from webcrawl.frontier import keys
+from webcrawl.frontier.records import Entry
 from webcrawl.frontier.seen import SeenSet
 from webcrawl.frontier.store import Store
 from webcrawl.shards import SHARDS
@@ -39,10 +41,33 @@ def fingerprint(crawler: Crawler, request: Request, url: str) -> bytes:
     return xxh3_64_digest(f"{request.method} {canonical(url)} {handler} ".encode() + request.body)
 
 
-def keeps_only_fingerprints(dupefilter: BaseDupeFilter) -> TypeGuard[RFPDupeFilter]:
-    """Whether the seen set can do its remembering, and so forget just what a crash undoes."""
-    stock = dupefilter.request_seen.__module__ == RFPDupeFilter.__module__
-    return stock and isinstance(dupefilter, RFPDupeFilter)
+class OwnFilter:
+    """A project's DUPEFILTER_CLASS, as the scheduler uses it."""
+
+    def __init__(self, crawler: Crawler, dupefilter: BaseDupeFilter) -> None:
+        self._crawler, self._dupefilter = crawler, dupefilter
+        self.open, self.close = dupefilter.open, dupefilter.close
+        #: Set if it only remembers fingerprints. The seen set then does that for it, and so
+        #: forgets just what a crash undoes.
+        self._fingerprint: Callable[[Request], str] | None = None
+        is_stock = dupefilter.request_seen.__module__ == RFPDupeFilter.__module__
+        if is_stock and isinstance(dupefilter, RFPDupeFilter):
+            self._fingerprint = dupefilter.request_fingerprint
+
+    def fingerprint(self, request: Request) -> bytes:
+        return xxh3_64_digest(self._fingerprint(request).encode()) if self._fingerprint else b""
+
+    def drops(self, request: Request, entry: Entry) -> bool:
+        """If it lets the request in, the entry is made to pass the seen test too."""
+        if self._fingerprint or entry.unfiltered or request.dont_filter:
+            return False
+        # It is told of a seed, but not heeded: it may remember one that a crash has undone.
+        if self._dupefilter.request_seen(request) and not entry.seed:
+            assert self._crawler.spider is not None
+            self._dupefilter.log(request, self._crawler.spider)
+            return True
+        entry.unfiltered = not entry.seed
+        return False
 
 
 class BloomDupeFilter(BaseDupeFilter):

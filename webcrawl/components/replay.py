@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from dataclasses import replace
+from functools import partial
 from typing import Self
 
 from scrapy import Request, signals
@@ -12,6 +14,7 @@ from scrapy.http import Response
 
 from webcrawl import clock
 from webcrawl.components import internals, options
+from webcrawl.components.intake import KEEP, TOO_LARGE, size_limits, unwanted
 from webcrawl.components.opening import Configurable
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
@@ -21,7 +24,10 @@ from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import Entry
-from webcrawl.storage.captures import Captures
+from webcrawl.media.sniffing import sniff_media
+from webcrawl.net.spool import SPILL_AT
+from webcrawl.storage.captures import Capture, Captures
+from webcrawl.storage.warc import copy_payload
 from webcrawl.urls import normalize, origin_of
 
 logger = logging.getLogger(__name__)
@@ -53,7 +59,7 @@ class Replay:
         trip = self._session.trips.get(request.id)
         if trip and self._reads_robots:
             await self._read_robots(trip.visit.lease.host, origin_of(trip.url))
-        exchange = self._find(request, url)
+        exchange = await self._find(request, url)
         if IS_ROBOTS in request.meta and (not exchange or exchange.status >= 400):
             return Response(request.url, 404)
         if exchange is None:
@@ -64,13 +70,36 @@ class Replay:
         self._transport.check_whole(request, exchange.truncated)
         return self._transport.response(request, exchange)
 
-    def _find(self, request: Request, url: str) -> Exchange | None:
+    async def _find(self, request: Request, url: str) -> Exchange | None:
         limit = int(request.meta.get("download_maxsize", self._max_size)) or None
+        find = partial(self._captures.find, request.method, url, request.body)
         try:
-            return self._captures.find(request.method, url, request.body, limit)
+            capture = find(SPILL_AT if KEEP in request.meta else limit)
+            if capture and KEEP in request.meta and len(capture.exchange.body) == SPILL_AT:
+                if capture.exchange.status == 200 and (found := sniff_media(capture.exchange.body)):
+                    return await self._spool(request, capture, found.kind)
+                capture = find(limit)
         except UserError as error:
             logger.warning("%s", error)
             raise TurnedAway("failed/the archive is damaged") from None
+        return capture.exchange if capture else None
+
+    async def _spool(self, request: Request, capture: Capture, kind: str) -> Exchange:
+        """A large file goes to disk, as it would online."""
+        if kind not in request.meta[KEEP]:
+            raise TurnedAway(unwanted(kind))
+        exchange, partials = capture.exchange, self._session.partials
+        try:
+            path = partials.begin(exchange.url, None)
+            await asyncio.to_thread(copy_payload, capture.folder, capture.position, path)
+        except OSError as error:
+            self._session.fail(error)
+            raise
+        limit = request.meta.get("download_maxsize", size_limits(self._crawler)[kind])
+        if 0 < limit < path.stat().st_size:
+            partials.discard(path)
+            raise TurnedAway(TOO_LARGE)
+        return replace(exchange, body=b"", body_file=path, truncated=None)
 
     async def _read_robots(self, host: Host, origin: str) -> None:
         """For the sitemaps that it names. Its rules are moot, as the site is not asked."""

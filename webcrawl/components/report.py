@@ -40,7 +40,7 @@ class Report:
         if scrapyd_job.is_running() and not self._silent:
             scrapyd_job.pin_version()
             for warning in scrapyd_job.shadowing_warnings():
-                self._say(f"warning: {warning}", always=True, level=logging.WARNING)
+                self._complain(logging.WARNING, warning)
         crawler.signals.connect(self._start, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
         crawler.signals.connect(self._set_exit_status, signals.engine_stopped)
@@ -65,14 +65,20 @@ class Report:
             return f"Resuming the crawl in {path}: {pages:,} pages done, {queued:,} queued"
         return f"Starting a new {'offline ' * opening.replaying}crawl in {path}"
 
-    def _say(self, text: str, *, always: bool = False, level: int = logging.INFO) -> None:
+    def _say(self, text: str) -> None:
         settings = self._crawler.settings
-        if self._silent and not always:
+        if self._silent:
             return
         if settings["LOG_FILE"]:
-            logger.log(level, "%s", text)
-        if always or settings.getbool("LOG_ENABLED"):
+            logger.info("%s", text)
+        if settings.getbool("LOG_ENABLED"):
             print(text, file=sys.stderr, flush=True)
+
+    def _complain(self, level: int, text: str) -> None:
+        """Said by any worker, and with the log switched off too."""
+        if self._crawler.settings["LOG_FILE"]:
+            logger.log(level, "%s", text)
+        print(f"{logging.getLevelName(level).lower()}: {text}", file=sys.stderr, flush=True)
 
     def _start(self) -> None:
         settings = self._crawler.settings
@@ -149,7 +155,7 @@ class Report:
             lines.append("Run the same command to carry on.")
         self._say("\n".join(lines))
         if session.failure:
-            self._say(f"error: {session.failure}", always=True, level=logging.ERROR)
+            self._complain(logging.ERROR, session.failure)
 
     def _set_exit_status(self) -> None:
         if self._session.failure:
@@ -179,7 +185,7 @@ class InspectionReport:
     async def _close(self, reason: str) -> None:
         await self._session.close(reason)
         total = self._session.total()
-        if not by_cause(total.tally, "fetched"):
+        if not any(outcome.startswith(("fetched/", "failed/HTTP")) for outcome in total.tally):
             logger.warning("Nothing was fetched: %s", _why_nothing(total))
 
 

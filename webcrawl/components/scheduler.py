@@ -13,7 +13,6 @@ from urllib.parse import quote
 from scrapy import Request, Spider
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
-from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
 from scrapy.utils.misc import build_from_crawler, load_object
 from xxhash import xxh3_64_digest
 
@@ -26,12 +25,8 @@ from webcrawl.components.codec import (
     decode_request,
     encode_request,
 )
-from webcrawl.components.dupefilter import (
-    BloomDupeFilter,
-    fingerprint,
-    frontier_url,
-    keeps_only_fingerprints,
-)
+from webcrawl.components.dupefilter import BloomDupeFilter, OwnFilter, fingerprint, frontier_url
+from webcrawl.components.internals.crawl_spider import take_shortcuts
 from webcrawl.components.opening import Configurable
 from webcrawl.components.robots import DISALLOWED
 from webcrawl.components.session import Session
@@ -67,16 +62,11 @@ class Scheduler(BaseScheduler):
         self._alarm_at = 0.0
         session.state.shard_listeners.append(self._forget)
         dupefilter = load_object(crawler.settings["DUPEFILTER_CLASS"])
-        #: The user's own filter, which then takes the place of the seen test.
-        self._dupefilter: BaseDupeFilter | None = (
-            None if dupefilter is BloomDupeFilter else build_from_crawler(dupefilter, crawler)
-        )
-        self._asks_dupefilter = self._dupefilter is not None
-        self._fingerprinter: RFPDupeFilter | None = None
-        if self._dupefilter and keeps_only_fingerprints(self._dupefilter):
-            self._asks_dupefilter, self._fingerprinter = False, self._dupefilter
+        self._dupefilter: OwnFilter | None = None
+        if dupefilter is not BloomDupeFilter:
+            self._dupefilter = OwnFilter(crawler, build_from_crawler(dupefilter, crawler))
         #: Recent URLs for which a plain GET is sure to be dropped as a duplicate.
-        self.known_urls: set[str] = set()
+        self._known_urls: set[str] = set()
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -86,6 +76,7 @@ class Scheduler(BaseScheduler):
         self._spider = spider
         self._prepare = spider.prepare if isinstance(spider, Configurable) else None
         internals.on_request_done(self._crawler.engine, self._trips.finish)
+        take_shortcuts(self._crawler, self._known_urls)
         return self._dupefilter.open() if self._dupefilter else None
 
     def close(self, reason: str) -> Any:
@@ -95,7 +86,7 @@ class Scheduler(BaseScheduler):
 
     def _forget(self, shards: set[int]) -> None:
         self._live = {key: live for key, live in self._live.items() if key[1] not in shards}
-        self.known_urls.clear()
+        self._known_urls.clear()
 
     def __len__(self) -> int:
         return self._frontier.queued
@@ -109,7 +100,7 @@ class Scheduler(BaseScheduler):
         trip = self._trips.get(request.parent_id or 0) or self._trips.get(asker.get() or 0)
         parent = trip.visit if trip else None
         entry = self._entry_for(request, parent)
-        if self._asks_dupefilter and self._is_filtered_by_user(request, entry):
+        if self._dupefilter and self._dupefilter.drops(request, entry):
             return False
         abroad = self._session.admission.is_abroad(entry)
         if not (abroad or entry.unfiltered) and self._session.admission.has_seen(entry):
@@ -130,33 +121,19 @@ class Scheduler(BaseScheduler):
         entry.unfiltered = not parent.output_written
         return self._admit(entry, request, parent)
 
-    def _is_filtered_by_user(self, request: Request, entry: Entry) -> bool:
-        assert self._dupefilter is not None
-        if entry.unfiltered or request.dont_filter:
-            return False
-        # It is told of a seed, but not heeded: it may remember one that a crash has undone.
-        if self._dupefilter.request_seen(request) and not entry.seed:
-            self._dupefilter.log(request, self._spider)
-            return True
-        entry.unfiltered = not entry.seed
-        return False
-
     def _note_known(self, entry: Entry, request: Request) -> None:
         if not (entry.fingerprint or self._dupefilter):
-            if len(self.known_urls) >= _KNOWN_URLS:
-                self.known_urls.clear()
-            self.known_urls.add(request.url)
+            if len(self._known_urls) >= _KNOWN_URLS:
+                self._known_urls.clear()
+            self._known_urls.add(request.url)
 
     def _entry_for(self, request: Request, parent: Visit | None) -> Entry:
         meta, url = request.meta, frontier_url(request)
         depth = meta.get("depth")
         depth = depth if isinstance(depth, int) else 0  # the key may be the spider's own
         entry = Entry(url, depth, request.priority, found_at=int(clock.now()))
-        if self._fingerprinter:
-            own = self._fingerprinter.request_fingerprint(request)
-            entry.fingerprint = xxh3_64_digest(own.encode())
-        else:
-            entry.fingerprint = fingerprint(self._crawler, request, url)
+        own = self._dupefilter.fingerprint(request) if self._dupefilter else b""
+        entry.fingerprint = own or fingerprint(self._crawler, request, url)
         if request.dont_filter:  # as in Scrapy, a later link to its URL is still followed
             entry.fingerprint = xxh3_64_digest(entry.fingerprint + f"!{canonical(url)}".encode())
         entry.unfiltered = bool(meta.pop("skip_dupefilter_once", False)) or request.dont_filter

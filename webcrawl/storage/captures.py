@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
@@ -25,6 +26,12 @@ _SCHEMA = """
         PRIMARY KEY (key, file, offset)
     ) WITHOUT ROWID;
 """
+
+
+class Capture(NamedTuple):
+    exchange: Exchange
+    folder: Path
+    position: WarcPosition
 
 
 def _key(method: str, url: str, body: bytes) -> bytes:
@@ -88,7 +95,7 @@ class Captures:
                     raise UserError(f"Cannot index the archive of {folder}: {error}") from None
             self._indexes[folder] = index
 
-    def find(self, method: str, url: str, body: bytes, max_body: int | None) -> Exchange | None:
+    def find(self, method: str, url: str, body: bytes, max_body: int | None) -> Capture | None:
         """The latest capture that is whole and good, or failing that the nearest thing to one."""
         query = "SELECT status < 400, date, file, offset, length FROM captures WHERE key = ?"
         key = (_key(method, url, body),)
@@ -97,18 +104,20 @@ class Captures:
             for folder, index in self._indexes.items()
             for row in index.execute(query, key).fetchall()
         ]
-        flawed: Exchange | None = None
+        flawed: Capture | None = None
         damage: UserError | None = None
         for _, _, file, offset, length, folder in sorted(found, reverse=True):
+            position = WarcPosition(file, offset, length)
             try:
-                exchange = read_exchange(folder, WarcPosition(file, offset, length), max_body)
+                exchange = read_exchange(folder, position, max_body)
             except UserError as error:
                 damage = error if (folder / file).exists() else damage
                 continue
-            partial = exchange.truncated or exchange.status in (206, 304)
-            if exchange.status < 400 and not partial:
-                return exchange
-            flawed = flawed or exchange
+            capture = Capture(exchange, folder, position)
+            is_whole = not exchange.truncated or len(exchange.body) == max_body
+            if is_whole and exchange.status < 400 and exchange.status not in (206, 304):
+                return capture
+            flawed = flawed or capture
         if damage and not flawed:
             raise damage
         return flawed
