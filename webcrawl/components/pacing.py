@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import math
 from collections.abc import Callable, Iterator
 
@@ -18,6 +19,8 @@ from webcrawl.frontier.schedule import Schedule
 from webcrawl.frontier.versions import Tracked
 from webcrawl.policies.change_rates import DAY
 from webcrawl.policies.revisit_terms import DISCOVERY_SHARE, Allowance, Terms
+
+logger = logging.getLogger(__name__)
 
 #: What each worker tells the others.
 _FETCHES, _DOCUMENTS = "budgeted fetches", "revisited documents"
@@ -85,6 +88,8 @@ class Pacing:
             self._session.checkpoint.notes["allowance"] = encode(self._allowance)
 
     def _start(self) -> None:
+        if self._terms.continuous and not self._session.opening.number:
+            logger.info("This crawl is continuous: it keeps revisiting until it is stopped")
         self._session.watch(self._run())
 
     async def _run(self) -> None:

@@ -19,7 +19,6 @@ from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange
 from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document, sniff_kind
-from webcrawl.extraction.substance import substance_of
 from webcrawl.frontier.records import Marks, Original, UrlRecord
 from webcrawl.frontier.versions import CHANGED, FAILED, GONE, NEW, UNCHANGED, Tracked
 from webcrawl.net.encodings import decode_content
@@ -59,6 +58,8 @@ def gist_of(document: Document, extractor: str) -> int:
 
 def add_substance(marks: Marks, exchange: Exchange, body: bytes) -> list[str]:
     """Complete a page's marks, and give the links that `leads` stands for."""
+    from webcrawl.extraction.substance import substance_of  # its patterns are slow to compile
+
     marks.substance, leads = substance_of(exchange.url, body, _content_type(exchange))
     marks.leads = xxh3_64_intdigest("".join(sorted(leads)).encode())
     return leads
