@@ -24,6 +24,7 @@ from webcrawl.testing.redis_server import RedisServer
 
 ROOT = Path(__file__).parent.parent
 PARTS = "rates", "rival", "nodes", "memory"
+NODE_PACE, PACED_SECONDS = 40, 15
 #: It takes minutes over the whole web, so it is stopped early.
 RIVAL_PAGES = 1500
 #: It follows links and exports each page's text, but keeps no archive.
@@ -36,8 +37,7 @@ class Rival(scrapy.Spider):
         "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
         "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
         "CONCURRENT_REQUESTS": 64,
-        "LOG_LEVEL": "ERROR",
-        "TELNETCONSOLE_ENABLED": False,
+                "TELNETCONSOLE_ENABLED": False,
         "REMOTE_CONTROL_ENABLED": False,
         "COOKIES_ENABLED": False,
     }
@@ -62,7 +62,7 @@ def serve(pipe, hosts, pages):
 
 class Bench:
     def __init__(self, home, seeds, pages):
-        self.home, self.pages = home, pages
+        self.home, self.hosts, self.pages = home, len(seeds), pages
         (home / "seeds.txt").write_text("\n".join(seeds))
 
     def start(self, program, *words, **settings):
@@ -123,7 +123,7 @@ def rival(bench):
     (bench.home / "rival.py").write_text(RIVAL)
     with RedisServer(bench.home) as redis:
         words = "runspider", "rival.py", "-O", "rival.jsonl"
-        limit = {"REDIS_URL": redis.url, "CLOSESPIDER_PAGECOUNT": RIVAL_PAGES}
+        limit = {"LOG_LEVEL": "ERROR", "REDIS_URL": redis.url, "CLOSESPIDER_PAGECOUNT": RIVAL_PAGES}
         cpu = cpu_of([bench.start("scrapy", *words, **limit)]) + redis_cpu(redis)
         pages = len((bench.home / "rival.jsonl").read_bytes().splitlines())
         commands = redis.client.info("stats")["total_commands_processed"] / pages
@@ -135,18 +135,21 @@ def rival(bench):
 
 
 def nodes(bench):
-    print("nodes  seconds  commands/page  bytes/page  Redis µs/page  repeats  each node's pages")
-    for count in 2, 4, 8:
-        with RedisServer(bench.home) as redis:
-            began = time.monotonic()
-            _, pages, _ = bench.crawl(count, REDIS_URL=redis.url)
-            seconds, stats = time.monotonic() - began, redis.client.info("stats")
-            traffic = stats["total_net_input_bytes"] + stats["total_net_output_bytes"]
-            print(
-                f"{count:5} {seconds:8.0f} {stats['total_commands_processed'] / bench.pages:14.2f}"
-                f"{traffic / bench.pages:12.0f} {redis_cpu(redis) / bench.pages * 1e6:14.0f}"
-                f"{sum(pages) - bench.pages:9}  {sorted(pages)}"
-            )
+    """First each node keeps one pace, as on a machine of its own. Then they share this one."""
+    print("nodes  pages/s  commands/page  bytes/page  Redis µs/page  each node's pages")
+    for paced in True, False:
+        print(f"at {NODE_PACE} pages a second each" if paced else "the whole web, unthrottled")
+        for count in 2, 4, 8:
+            rate = NODE_PACE * count
+            budget = ("-a", f"max_pages={PACED_SECONDS * rate}") if paced else ()
+            with RedisServer(bench.home) as redis:
+                began, delay = time.monotonic(), bench.hosts / rate if paced else 0
+                _, pages, _ = bench.crawl(count, *budget, REDIS_URL=redis.url, DOWNLOAD_DELAY=delay)
+                seconds, stats = time.monotonic() - began, redis.client.info("stats")
+                traffic = stats["total_net_input_bytes"] + stats["total_net_output_bytes"]
+                costs = stats["total_commands_processed"], traffic, redis_cpu(redis) * 1e6
+                row = "{:14.2f} {:11.0f} {:14.0f}".format(*(cost / sum(pages) for cost in costs))
+                print(f"{count:5} {sum(pages) / seconds:8.0f} {row}  {sorted(pages)}")
 
 
 def memory(bench):

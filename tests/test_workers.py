@@ -1,8 +1,11 @@
 """Several processes on one crawl folder."""
 
+import json
 import os
+import resource
 import signal
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 from webcrawl.testing import Reply, tree
@@ -65,8 +68,9 @@ def test_workers_share_one_budget_and_one_summary(web, crawls):
     for site in sites:
         tree(site, 30)
     seeds = ",".join(site.url() for site in sites)
+    options = {"CRAWL_WORKERS": 2, "DOWNLOAD_DELAY": 0.2, **QUICKLY}
 
-    output = crawls.run(seeds=seeds, max_pages=111, CRAWL_WORKERS=2, **QUICKLY).output
+    output = crawls.run(seeds=seeds, max_pages=111, **options).output
 
     assert len(set(crawls.urls())) == len(crawls.urls()) == 111
     assert output.count("Starting a new crawl") == output.count("Finished") == 1
@@ -92,7 +96,52 @@ class Mine(scrapy.Spider):
     def show(self, response):
         yield {{"url": response.url + response.text[6:]}}
 """)
-    crawls.run(spider, CRAWL_WORKERS=2, **QUICKLY)
+    crawls.run(spider, CRAWL_WORKERS=2, DOWNLOAD_DELAY=0.2, **QUICKLY)
 
     paths = "/post", "/memory", "/twice", "/twice"
     assert crawls.urls() == sorted(site.url(path) for site in others for path in paths)
+    gaps = [b.start - a.start for site in others for a, b in pairwise(site.hits)]
+    assert min(gaps) > 0.1
+
+
+def test_a_second_ctrl_c_makes_every_worker_drop_its_downloads(web, crawls):
+    sites = [web.site() for _ in range(10)]
+    urls = sorted(site.page("/", delay=100) for site in sites)
+    options = {"seeds": ",".join(urls), "CRAWL_WORKERS": 2, **QUICKLY}
+    process = crawls.start(**options)
+    crawls.wait_for(lambda: all("/" in site.requested() for site in sites))
+    [worker] = children(process)
+
+    process.send_signal(signal.SIGINT)
+    live = json.loads(crawls.command("status", crawls.folder, "--json").output)
+    assert is_running(worker)
+    process.send_signal(signal.SIGINT)
+    stopped = crawls.wait(process, 20)
+    status = crawls.command("status", crawls.folder).output
+    for site in sites:
+        site.page("/")
+    crawls.run(**options)
+
+    assert (live["state"], live["queued"]) == ("running", 10)
+    assert [worker["shards"] for worker in live["workers"]] == [120, 120]
+    assert stopped.status == 0
+    assert "Traceback" not in stopped.output
+    assert "is stopped: 0 pages, 0.0/s, 10 queued" in status
+    assert crawls.urls() == urls
+
+
+def test_a_workers_failed_write_stops_them_all_and_loses_nothing(web, crawls):
+    sites = [web.site() for _ in range(10)]
+    urls = sorted(url for site in sites for url in tree(site, 15))
+    options = {"seeds": ",".join(site.url() for site in sites), "CRAWL_WORKERS": 2, **QUICKLY}
+    process = crawls.start(DOWNLOAD_DELAY=0.3, **options)
+    crawls.wait_for(lambda: list(crawls.folder.glob("items/1-*")))
+
+    resource.prlimit(children(process)[0], resource.RLIMIT_FSIZE, (4096, 4096))
+    failed = crawls.wait(process)
+    crawls.run(**options)
+
+    assert failed.status == 1
+    assert "error: A write failed" in failed.output
+    assert "error: Worker 1 could not go on" in failed.output
+    assert crawls.urls() == urls

@@ -11,14 +11,13 @@ from webcrawl import clock
 from webcrawl.cluster.hub import Hub
 from webcrawl.cluster.patience import Patience
 from webcrawl.cluster.post import Post
+from webcrawl.frontier import keys
 from webcrawl.frontier.state import CrawlState
 from webcrawl.frontier.store import Changes
 from webcrawl.shards import PRIVATE_SHARD
 
 logger = logging.getLogger(__name__)
 
-#: In the worker's own store: its last commit as the hub was to get it.
-_LAST_PARCEL = b"L"
 _SHARDS_PER_LOAD = 16
 
 
@@ -48,7 +47,7 @@ class Holdings:
 
         The fences let the parcel in only where nothing has happened since.
         """
-        if parcel := self._state.checkpoint.store.get(_LAST_PARCEL):
+        if parcel := self._state.checkpoint.store.get(keys.LAST_PARCEL):
             await self._insist("commit", partial(self._hub.commit, parcel))
 
     def follow(self, held: set[int], share: set[int]) -> None:
@@ -106,7 +105,7 @@ class Holdings:
             await self._insist("send links", self._post.send)
             parcel = self._hub.pack(changes, shards, read)
             if self._hub.holds_shards:
-                changes[_LAST_PARCEL] = parcel
+                changes[keys.LAST_PARCEL] = parcel
 
         await self._state.commit(before_writing)
         refused = await self._insist("commit", partial(self._hub.commit, parcel))

@@ -139,7 +139,9 @@ class Node:
         pushed = await worker.take_pushed_seeds()
         self.has_seeds |= pushed
         more_seeds = worker.seeding or pushed
-        await insist("send links", self.post.send)
+        # Each commit sends too, and fewer letters are cheaper.
+        if self._is_settling() or self._seeding or clock.now() > self.post.sent_at + _BUSY_ROUND:
+            await insist("send links", self.post.send)
         self._seeding = more_seeds
         mail = await insist(
             "read links", partial(self.post.receive, self._state.admission.admit_here)
@@ -159,10 +161,9 @@ class Node:
         while True:
             await asyncio.sleep(min(_QUICK_ROUND, longest))
             starved = state.pages_left(self.granted) <= 0 < state.frontier.live_hosts
-            settling = starved or state.seeding or self._holdings.moving or self._worker.is_idle()
             if self.asks or (self.board and any(m.asks for m in self.board.living().values())):
                 self._hurry_until, rest = clock.now() + _HURRY, 0.0
-            elif not settling:
+            elif not (starved or self._is_settling()):
                 self._hurry_until, rest = clock.now() + _HURRY, _BUSY_ROUND
             elif clock.now() > self._hurry_until and not starved:
                 rest = _RESTING_ROUND
@@ -170,6 +171,9 @@ class Node:
                 rest = 0.0
             if clock.now() - began >= min(max(rest, least), longest, _BUSY_ROUND):
                 return
+
+    def _is_settling(self) -> bool:
+        return self._state.seeding or self._holdings.moving or self._worker.is_idle()
 
     def _is_idle(self) -> bool:
         holdings = self._holdings

@@ -38,6 +38,7 @@ class Post:
         self._outbox: defaultdict[int, list[Entry]] = defaultdict(list)
         self._unsent: defaultdict[int, list[bytes]] = defaultdict(list)
         self._sent: deque[tuple[float, dict[int, list[bytes]]]] = deque()
+        self.sent_at = 0.0
         self._sending = asyncio.Lock()
         #: The id of the last letter read in each shard, and those not yet committed.
         self._read: dict[int, bytes] = {}
@@ -60,6 +61,7 @@ class Post:
 
     async def send(self) -> None:
         async with self._sending:
+            self.sent_at = clock.now()
             while self._outbox:
                 shard, entries = self._outbox.popitem()
                 for start in range(0, len(entries), _ENTRIES_PER_LETTER):
