@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from scrapy import Request
@@ -12,17 +14,27 @@ from scrapy.settings import BaseSettings
 from scrapy.utils.conf import build_component_list
 from scrapy.utils.misc import load_object
 
+from webcrawl import clock
+from webcrawl.components.order_options import ORDER_ARGUMENTS, read_order
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.extraction.page import Document, PageLimits, sniff_kind
 from webcrawl.features.base import Feature, Output, provenance
 from webcrawl.frontier.ledger import PAGE, Visit
+from webcrawl.frontier.ordering import Ordering
 from webcrawl.items import Page
 from webcrawl.pipelines.html import text_extractor
 from webcrawl.policies.scope import Bounds
 
-PIPELINES = {"webcrawl.pipelines.html.HtmlPipeline": 100}
+PIPELINES = {
+    "webcrawl.pipelines.html.HtmlPipeline": 100,
+    "webcrawl.pipelines.images.ImagesPipeline": 110,
+    "webcrawl.pipelines.video.VideoPipeline": 120,
+    "webcrawl.pipelines.pdf.PdfPipeline": 130,
+}
 FEATURES = {
+    "webcrawl.features.revisits.Revisits": 100,
     "webcrawl.features.sitemaps.Sitemaps": 300,
+    "webcrawl.features.forms.Forms": 350,
     "webcrawl.features.media.Media": 400,
     "webcrawl.features.novelty.Novelty": 500,
 }
@@ -30,6 +42,7 @@ FEATURES = {
 
 class BroadSpider(SeededSpider):
     name = "broad"
+    argument_names = (*SeededSpider.argument_names, *ORDER_ARGUMENTS)
 
     @classmethod
     def update_settings(cls, settings: BaseSettings) -> None:
@@ -44,8 +57,10 @@ class BroadSpider(SeededSpider):
         paths = build_component_list({**FEATURES, **settings.getdict("BROAD_FEATURES")})
         kinds: list[type[Feature]] = [load_object(path) for path in paths]
         self.argument_names += tuple(name for kind in kinds for name in kind.argument_names)
-        text_extractor(settings)
+        extractor, given = text_extractor(settings), self.arguments
+        self._topic_extractor = "fast" if extractor == "none" else extractor
         bounds = super().configure(saved)
+        self._order = read_order(self.arguments, given)
         self.features: list[Feature] = []
         for kind in kinds:
             with suppress(NotConfigured):
@@ -63,8 +78,30 @@ class BroadSpider(SeededSpider):
         return [getattr(f, name) for f in self.features if getattr(type(f), name) is not unchanged]
 
     def open(self) -> None:
+        self._ordering = Ordering(self.session.state, self._order)
+        if self.session.team:
+            self._pages_elsewhere: int | None = None
+            self.session.savers.append(self._note_progress_elsewhere)
         for feature in self.features:
             feature.open()
+
+    def _note_progress_elsewhere(self) -> None:
+        """A domain's share is of the whole crawl, even if a worker has nothing else to fetch."""
+        team, shares = self.session.team, self.session.frontier.shares
+        if team and shares and (board := team.node.board):
+            pages = sum(m.pages for name, m in board.members.items() if name != team.node.name)
+            if self._pages_elsewhere is not None:
+                shares.note_fetches_elsewhere(pages - self._pages_elsewhere, clock.now())
+            self._pages_elsewhere = pages
+
+    def follow(self, visit: Visit, urls: Iterable[str]) -> None:
+        links = list(dict.fromkeys(urls))
+        self._follow(visit, links, [""] * len(links), 0.0)
+
+    def _follow(self, visit: Visit, links: list[str], anchors: list[str], relevance: float) -> None:
+        # Deferred, as each page must vote, and enter the link graph, only once.
+        follow = self._ordering.follow
+        visit.deferred.append(partial(follow, visit, links, anchors, relevance, clock.now()))
 
     def prepare(self, visit: Visit, request: Request) -> None:
         for prepare in self._preparers:
@@ -100,5 +137,8 @@ class BroadSpider(SeededSpider):
         page.source = document
         for read in self._readers:
             read(visit, document, page)
-        self.follow(visit, document.links)
+        relevance = 0.0
+        if topic := self._order.topic:
+            relevance = topic.read(document.title, document.text(self._topic_extractor))
+        self._follow(visit, document.links, document.link_texts, relevance)
         return page

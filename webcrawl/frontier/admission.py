@@ -22,13 +22,14 @@ from webcrawl.frontier.records import (
     decode_url,
     encode,
 )
+from webcrawl.frontier.shortcuts import Shortcuts
 from webcrawl.policies.scope import Bounds, prefix_of, within_prefixes
 from webcrawl.urls import host_of, registered_domain
 
 #: Gives the reason to keep an entry out, or None.
 Rule = Callable[[Host, Entry], str | None]
 
-OUT_OF_SCOPE = "out of scope"
+OUT_OF_SCOPE, TRAP = "out of scope", "trap"
 _RECENT_URLS = 100_000
 _UNKNOWN_DEPTH = 2**62
 
@@ -55,12 +56,20 @@ class Admission:
         self._max_url_length = max_url_length
         #: Asked in order; the first reason given is recorded.
         self.rules: list[Rule] = [self._check_limits]
+        #: Shown each entry that leaves for another worker, who cannot look up its referrer.
+        self.before_posting: Callable[[Entry], None] | None = None
         if bounds.allow or bounds.deny:
             self.rules.append(self._check_patterns)
         if bounds.scope != "web":
             self.rules.append(self._check_scope)
         #: While true, a link that is out of scope may yet be brought in by a seed.
         self.loading_seeds = True
+        #: Told the key of a URL that has been fetched, and what is now said of it.
+        self.on_hints: Callable[[bytes, dict[str, Any]], None] | None = None
+        #: In a crawl by importance: told of merit for a known URL, and of a host's backers.
+        self.recount: Callable[[Host, bytes, UrlRecord, Entry], None] | None = None
+        self.back: Callable[[Host, int], None] | None = None
+        self.shortcuts: Shortcuts | None = None
         #: Takes the entries for other workers' hosts, if there are others.
         self.post: Post | None = None
         #: The URL keys of this run's requests that cannot be stored.
@@ -90,7 +99,11 @@ class Admission:
     def admit(self, entry: Entry) -> bytes | None:
         """Return the entry's key in the queue: empty if forwarded, None if seen or refused."""
         name = host_of(entry.url)
+        if self.shortcuts and entry.request and entry.via and not entry.unfiltered:
+            self.shortcuts.keep_redirect(entry)
         if self.post and self.post.is_abroad(name, entry.via):
+            if self.before_posting:
+                self.before_posting(entry)
             self.post.forward(name, entry)
             return b""
         return self.admit_here(entry, name)
@@ -110,9 +123,7 @@ class Admission:
         saved = frontier.seen.get(key)
         record = decode_url(saved) if saved else None
         if record and not entry.unfiltered and not self._is_open(key, record, entry):
-            if entry.hints and _is_page(entry):
-                record = self._add_hints(host, key, record, entry.hints)
-            self._shorten_path(host, key, record, entry)
+            self._note_again(host, key, record, entry)
             return None
         for rule in self.rules:
             if reason := rule(host, entry):
@@ -120,12 +131,30 @@ class Admission:
                 return None
         if record and record.state in (State.REFUSED, State.SKIPPED):
             self._tally[f"skipped/{record.cause}"] -= 1
+        self._note_backers(host, entry)
         if entry.request == b"":
             self.in_memory.add(key)
         return frontier.push(host, entry, key, known=record is not None)
 
+    def _note_again(self, host: Host, key: bytes, record: UrlRecord, found: Entry) -> None:
+        if found.hints and _is_page(found):
+            record = self._add_hints(host, key, record, found.hints)
+        if found.depth < record.depth and (found.request is None or self.shortcuts):
+            self._shorten_path(host, key, record, found)
+            record = decode_url(self._frontier.store.get(key) or b"")
+        if found.merit and self.recount and found.request is None:
+            self._note_backers(host, found)
+            self.recount(host, key, record, found)
+
+    def _note_backers(self, host: Host, entry: Entry) -> None:
+        # A redirect carries the merit of its source, which must not be lent out to any domain.
+        if entry.merit and entry.merit.backers and self.back and entry.request is None:
+            self.back(host, entry.merit.backers)
+
     def has_seen(self, entry: Entry) -> bool:
         """Whether `admit` would find it a duplicate: a way to skip the work of completing it."""
+        if self.shortcuts:  # even a duplicate may show a shorter path
+            return False
         key = key_of(self._frontier.hosts[host_of(entry.url)], entry)
         saved = self._frontier.seen.get(key)
         return bool(saved and not entry.seed and not self._is_open(key, decode_url(saved), entry))
@@ -141,7 +170,9 @@ class Admission:
         """A refusal can depend on the path to a URL and on the arguments, so it is not final."""
         if record.state is State.IN_MEMORY:
             return key not in self.in_memory
-        return record.state is State.REFUSED or (entry.seed and record.state is State.SKIPPED)
+        if record.state is State.SKIPPED:
+            return entry.seed or record.cause == TRAP
+        return record.state is State.REFUSED
 
     def _add_hints(
         self, host: Host, key: bytes, record: UrlRecord, hints: dict[str, Any]
@@ -149,6 +180,8 @@ class Admission:
         """Keep what is said of a URL that is already known, and return its record."""
         store = self._frontier.store
         if not record.place:
+            if self.on_hints:
+                self.on_hints(key, hints)
             record.hints = {**(record.hints or {}), **hints}
             store.put(key, encode(record))
             return record
@@ -162,13 +195,13 @@ class Admission:
 
     def _shorten_path(self, host: Host, key: bytes, record: UrlRecord, found: Entry) -> None:
         """A queued URL that turns up nearer to a seed moves up, so `max_depth` cuts it right."""
-        if found.depth >= record.depth or found.request is not None:
-            return
         entry = self._frontier.waiting_entry(host, record)
         if entry is not None and entry.request is None:
             entry.depth, entry.via = found.depth, found.via
             entry.priority = max(entry.priority, found.priority)
             self._frontier.promote(host, key, record, entry)
+        elif self.shortcuts and found.lane == PAGES:
+            self.shortcuts.move_nearer(key, record, found)
 
     def _refuse(self, key: bytes, record: UrlRecord | None, entry: Entry, reason: str) -> None:
         if reason == OUT_OF_SCOPE and self.loading_seeds:

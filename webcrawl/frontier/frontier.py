@@ -20,6 +20,7 @@ from webcrawl.frontier.hosts import Host, Hosts
 from webcrawl.frontier.queue import HostQueue
 from webcrawl.frontier.records import PAGES, Entry, State, UrlRecord, decode_entry, encode
 from webcrawl.frontier.seen import SeenSet
+from webcrawl.frontier.shares import Place, Shares
 from webcrawl.frontier.store import Store
 from webcrawl.policies.politeness import Politeness
 
@@ -52,6 +53,8 @@ class Frontier:
         self.store = store
         self.seen = SeenSet(store)
         self.hosts = Hosts(store, politeness_for)
+        #: Set where each domain is held to its share of the crawl.
+        self.shares: Shares | None = None
         #: The shards whose hosts are served.
         self.shards: set[int] = set()
         self._queued = [0] * 256
@@ -63,7 +66,7 @@ class Frontier:
         self._tickets: dict[bytes, int] = {}
         self._next_ticket = count(1).__next__
         self._snoozed: list[tuple[float, int, bytes, int]] = []
-        self._ready: list[tuple[int, int, bytes]] = []
+        self._ready: list[Place] = []
         self._parked: dict[bytes, tuple[str, int]] = {}
         self._leased: set[bytes] = set()
         self._warm: dict[HostQueue, None] = {}
@@ -72,6 +75,9 @@ class Frontier:
     def queued(self) -> int:
         """Entries not yet acknowledged."""
         return sum(self._queued)
+
+    def queued_in(self, shard: int) -> int:
+        return self._queued[shard]
 
     @property
     def live_hosts(self) -> int:
@@ -88,6 +94,8 @@ class Frontier:
     def open(self, shards: Iterable[int], now: float) -> None:
         self.hosts.forget(shards := set(shards))
         self.shards |= shards
+        if self.shares:
+            self.shares.forget(shards)
         self.seen.open(shards)
         for shard in shards:
             for host in self.hosts.open(shard, now):
@@ -97,12 +105,16 @@ class Frontier:
     def pause(self, shards: set[int]) -> None:
         """Hand out nothing more from these shards. `drop` follows when their visits are over."""
         self.shards -= shards
+        if self.shares:
+            self.shares.pause(shards)
         self._tickets = {id: t for id, t in self._tickets.items() if id[0] not in shards}
         self._parked = {id: p for id, p in self._parked.items() if id[0] not in shards}
 
     def drop(self, shards: set[int]) -> None:
         self.hosts.forget(shards)
         self.seen.drop(shards)
+        if self.shares:
+            self.shares.forget(shards)
         self._leased = {key for key in self._leased if key[1] not in shards}
         for shard in shards:
             self._queued[shard] = 0
@@ -147,7 +159,10 @@ class Frontier:
     def _place(self, host: Host) -> None:
         host_id, clock = host.id, host.clock
         self._parked.pop(host_id, None)
-        if host_id[0] not in self.shards or self._next_queue(host) is None:
+        has_work = host_id[0] in self.shards and self._next_queue(host) is not None
+        if self.shares:
+            self.shares.note_work(host, live=has_work and not clock.parked)
+        if not has_work:
             self._tickets.pop(host_id, None)
             return
         if clock.parked:
@@ -156,8 +171,7 @@ class Frontier:
             self._tickets[host_id] = _NO_PLACE
             return
         ticket = self._tickets[host_id] = self._next_ticket()
-        best = max([queue.priority for queue in host.queues if queue.size])
-        heappush(self._snoozed, (clock.next_at, ticket, host_id, -best))
+        heappush(self._snoozed, (clock.next_at, ticket, host_id, -host.best_priority))
 
     def next_host(self, now: float) -> Host | None:
         """The ready host with the best priority. Lease from it, or `reconsider` it later."""
@@ -166,14 +180,19 @@ class Frontier:
             _, ticket, host_id, rank = heappop(snoozed)
             if ticket == tickets.get(host_id):
                 heappush(ready, (rank, ticket, host_id))
+        if shares := self.shares:
+            shares.release(ready, now, self.live_hosts)
         while ready:
-            _, ticket, host_id = heappop(ready)
+            _, ticket, host_id = place = heappop(ready)
             if ticket == tickets.get(host_id):
-                tickets[host_id] = _NO_PLACE
                 host = self.hosts.by_id(host_id)
-                if self._media_held is None or self._next_queue(host):
+                if (queue := self._next_queue(host)) is None:
+                    self._place(host)
+                elif not (
+                    shares and queue is host.queues[PAGES] and shares.defers(host, place, ready)
+                ):
+                    tickets[host_id] = _NO_PLACE
                     return host
-                self._place(host)
         return None
 
     def next_time(self) -> float | None:
@@ -181,7 +200,8 @@ class Frontier:
         snoozed = self._snoozed
         while snoozed and snoozed[0][1] != self._tickets.get(snoozed[0][2]):
             heappop(snoozed)
-        return snoozed[0][0] if snoozed else None
+        wake, look = snoozed[0][0] if snoozed else None, self.shares and self.shares.next_time()
+        return min(wake, look) if wake is not None and look else look or wake
 
     def peek(self, host: Host) -> Lease:
         """What a host that `next_host` gave would fetch next."""
@@ -197,6 +217,8 @@ class Frontier:
         host, lane = lease.host, lease.entry.lane
         host.queues[lane].pop(self.store, self._leased)
         host.last_lane = lane
+        if self.shares and lane == PAGES:
+            self.shares.charge(host, seed=not lease.entry.depth)
 
     def acknowledge(self, lease: Lease) -> None:
         """Remove a leased entry for good."""
@@ -246,6 +268,8 @@ class Frontier:
             queue.cool()
             del self._warm[queue]
         tickets = self._tickets
+        if self.shares:
+            self.shares.save(lambda place: place[1] == tickets.get(place[2]))
         if len(self._snoozed) + len(self._ready) > 1.5 * len(tickets) + 1000:
             self._snoozed = [p for p in self._snoozed if p[1] == tickets.get(p[2])]
             self._ready = [p for p in self._ready if p[1] == tickets.get(p[2])]

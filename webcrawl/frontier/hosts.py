@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, field, msgpack
 
 from webcrawl.frontier import keys
 from webcrawl.frontier.queue import HostQueue
@@ -14,6 +14,20 @@ from webcrawl.frontier.store import Store
 from webcrawl.policies.politeness import HostClock, Politeness
 
 HOSTS_IN_MEMORY = 50_000
+
+
+class Traffic(Struct, array_like=True, gc=False):
+    """How a host has been answering. It is only shown, and decides nothing."""
+
+    requests: int = 0
+    #: Visits that ended in failure.
+    failures: int = 0
+    #: A moving average.
+    latency: float = 0.0
+    #: The status of the last response, or why there was none.
+    last: int | str = 0
+    #: Why its robots.txt could not be had, the last time that one was asked for.
+    unreachable: str = ""
 
 
 class HostRecord(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -27,6 +41,10 @@ class HostRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     seeded: bool = False
     prefixes: tuple[str, ...] = ()
     delay_origin: str = ""
+    counted: bool = False
+    traffic: Traffic = field(default_factory=Traffic)
+    #: As `Politeness.explain` gave it, since readers of the folder do not know the settings.
+    delay: tuple[float, str] = (0.0, "")
 
 
 decode_host = msgpack.Decoder(HostRecord).decode
@@ -47,6 +65,9 @@ class Host(Struct, gc=False, eq=False):
     prefixes: tuple[str, ...] = ()
     #: The origin whose robots.txt set the Crawl-delay, and so the one that can lift it.
     delay_origin: str = ""
+    #: Whether its domain's `Share` has counted it among its hosts.
+    counted: bool = False
+    traffic: Traffic = field(default_factory=Traffic)
 
     # The rest lasts only while it is in memory.
     #: None until looked up, and empty if the lookup failed.
@@ -68,6 +89,10 @@ class Host(Struct, gc=False, eq=False):
     @property
     def queued(self) -> int:
         return sum(queue.size + queue.leased for queue in self.queues)
+
+    @property
+    def best_priority(self) -> int:
+        return max([queue.priority for queue in self.queues if queue.size])
 
     @property
     def in_use(self) -> bool:
@@ -131,6 +156,7 @@ class Hosts:
         host = Host(record.name, host_id, self._politeness_for(record.name), record.clock)
         host.serial, host.pages, host.seeded = record.serial, record.pages, record.seeded
         host.prefixes, host.delay_origin = record.prefixes, record.delay_origin
+        host.counted, host.traffic = record.counted, record.traffic
         for lane, (size, priority) in enumerate(record.lanes):
             queue = host.queue(lane)
             queue.size, queue.priority = size, priority
@@ -156,6 +182,9 @@ class Hosts:
                 host.seeded,
                 host.prefixes,
                 host.delay_origin,
+                host.counted,
+                host.traffic,
+                host.politeness.explain(host.clock),
             )
             put(keys.HOSTS + host.id, encode(record))
         self.changed.clear()

@@ -10,22 +10,32 @@ from xxhash import xxh3_64_digest
 from webcrawl.shards import shard_of
 from webcrawl.urls import canonical
 
+AGENDA = b"a"
+SITE_RATES = b"b"
 COOKIES = b"c"
 SEEDED_DOMAINS = b"d"
+CENSUS = b"e"
+FORMS = b"f"
+SHARES = b"g"
 HOSTS = b"h"
 SET_ASIDE = b"k"
+ONWARD = b"l"
+FORM_RECORDS = b"m"
 SKETCHES = b"n"
 PROGRESS = b"p"
 QUEUES = b"q"
 ROBOTS = b"r"
 TRAPS = b"t"
 URLS = b"u"
+VERSIONS = b"v"
 UNDECIDED = b"w"
 
 SHARDED_TABLES = [bytes((letter,)) for letter in b"abcdefghijklmnopqrstuvwxyz"]
 
 # These belong to one writer and its files, not to a shard.
 CHECKPOINT = b"C"
+FILES = b"F"
+LAST_PARCEL = b"L"
 PAYLOADS = b"P"
 
 _PRIORITY_BIAS = 2**63 - 1

@@ -1,0 +1,253 @@
+"""Admits each page's links, counts the links to known URLs, and raises those URLs in their queues.
+
+Nearly every link leads to a known URL, and to rewrite its entry costs a hundred times as much as to
+count it. So links are counted in memory, and a URL is due only when its count has grown by a good
+part. The best of those that are due are written first, as they alone can change what is fetched
+next. A slow crawl has time for all of them, and a crash loses only what was not yet written.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from heapq import heappop, heappush
+from itertools import count, islice, repeat
+from typing import Any
+
+from msgspec import Struct
+
+from webcrawl.frontier.admission import Admission
+from webcrawl.frontier.frontier import Frontier
+from webcrawl.frontier.hosts import Host
+from webcrawl.frontier.records import Entry, State, UrlRecord, encode
+from webcrawl.frontier.shares import Shares
+from webcrawl.policies.importance import BASE_FLOW, Merit, backer, gift, priority_of
+from webcrawl.shards import owner_of
+from webcrawl.urls import host_of, registered_domain
+
+#: Scores a URL from its merit, its depth and its hints.
+Scorer = Callable[[str, Merit, int, Mapping[str, Any] | None], float]
+
+_RECENT_URLS = 100_000
+_MOST_DUE = 30_000
+_RAISES_PER_PAGE = 1.5
+_RAISES_PER_COMMIT = 2000
+#: How much votes times flow must grow before a URL is due again, and if it has been fetched.
+_STEP, _FETCHED_STEP = 2, 16
+
+
+class _Target(Struct, gc=False, eq=False):
+    """What this worker has counted for a URL since it last came into memory."""
+
+    url: str
+    domain: str
+    depth: int
+    via: bytes
+    votes: int = 0
+    flow: int = BASE_FLOW
+    #: It is due when votes times flow passes this.
+    limit: int = 0
+    written_votes: int = 0
+    written_flow: int = BASE_FLOW
+    backers: int = 0
+    lent: int = 0
+    promise: int = 0
+    anchor: str = ""
+    due: bool = False
+    fetched: bool = False
+
+    def merit(self) -> Merit:
+        flow = self.flow - BASE_FLOW
+        return Merit(self.votes, flow, self.backers, self.lent, self.promise, self.anchor)
+
+    def take_news(self) -> Merit:
+        """The part of its merit that the store lacks."""
+        votes, flow = self.votes - self.written_votes, self.flow - self.written_flow
+        self.written_votes, self.written_flow, self.due = self.votes, self.flow, False
+        return Merit(votes, flow, self.backers, self.lent, self.promise, self.anchor)
+
+
+class Ranking:
+    def __init__(self, frontier: Frontier, admission: Admission, score: Scorer) -> None:
+        self._frontier, self._admission, self._score = frontier, admission, score
+        frontier.shares = Shares(frontier.store, frontier.hosts)
+        admission.recount, admission.back = self._recount, frontier.shares.back
+        self._targets: dict[str, _Target] = {}
+        self._due: list[tuple[float, int, _Target]] = []
+        self._due_fetched: deque[_Target] = deque(maxlen=_MOST_DUE)
+        self._serial = count().__next__
+        #: The backers that each domain has been told of.
+        self._told: dict[str, int] = {}
+        self._introducing: Entry | None = None
+        self._credit, self._pages, self._now = 0.0, 0, 0
+
+    def _priority(self, url: str, merit: Merit, depth: int, hints: dict[str, Any] | None) -> int:
+        return priority_of(self._score(url, merit, depth, hints))
+
+    def settle(self, entry: Entry) -> None:
+        """Give a page that has been fetched the links that were counted while it waited."""
+        if target := self._targets.get(entry.url):
+            target.fetched = True
+            target.limit = target.votes * target.flow * _FETCHED_STEP
+            self._add(entry, target.take_news())
+
+    def follow(
+        self,
+        page: Entry,
+        key: bytes,
+        links: Sequence[str],
+        now: float,
+        promises: Sequence[int] = (),
+        anchors: Sequence[str] = (),
+    ) -> None:
+        """Admit and count the distinct `links` of the page whose URL has `key`."""
+        self._now, self._pages = int(now), self._pages + 1
+        if links:
+            name = host_of(page.url)
+            domain, depth = registered_domain(name), page.depth + 1
+            votes, flow = gift(page.merit, page.depth, len(links))
+            if page.revisit or promises or anchors:
+                unusual = list(links)
+            else:
+                unusual = self._count_usual(links, domain, depth, votes, flow)
+            if unusual:
+                source = _Source(key, domain, depth, votes, flow, backer(owner_of(name)))
+                said = zip(unusual, promises or repeat(0), anchors or repeat(""), strict=False)
+                for url, promise, anchor in said:
+                    # A revisited page voted when it was first read.
+                    if not (page.revisit and url in self._targets):
+                        self._count(source, url, promise, anchor, again=page.revisit)
+        self._credit = min(self._credit + _RAISES_PER_PAGE, 100)
+        self._credit -= self._write_due(int(self._credit))
+
+    def _count_usual(
+        self, links: Sequence[str], domain: str, depth: int, votes: int, flow: int
+    ) -> list[str]:
+        """The fast path, for known URLs of the page's own domain. Returns the other links."""
+        get, unusual = self._targets.get, []
+        for url in links:
+            target = get(url)
+            if target is None or target.depth > depth or target.domain != domain:
+                unusual.append(url)
+                continue
+            target.votes = total_votes = target.votes + votes
+            target.flow = total_flow = target.flow + flow
+            if total_votes * total_flow > target.limit:
+                self._make_due(target)
+        return unusual
+
+    def _count(self, source: _Source, url: str, promise: int, anchor: str, *, again: bool) -> None:
+        target = self._targets.get(url)
+        if unknown := target is None:
+            domain = registered_domain(host_of(url))
+            target = self._targets[url] = _Target(url, domain, source.depth, source.key)
+        assert target is not None
+        urgent, grown = source.depth < target.depth, promise > target.promise
+        if urgent:
+            target.depth, target.via = source.depth, source.key
+        if grown:
+            target.promise = promise
+        if anchor and not target.anchor:
+            target.anchor, grown = anchor, True
+        if target.domain == source.domain:
+            target.votes += source.votes
+            target.flow += source.flow
+            grown |= target.votes * target.flow > target.limit
+        elif not target.backers & source.backer or source.flow > 2 * target.lent:
+            target.backers |= source.backer
+            target.lent, grown = max(target.lent, source.flow), True
+            if not (told := self._told.get(target.domain, 0)) & source.backer:
+                self._told[target.domain], urgent = told | source.backer, True
+        if unknown and not urgent:
+            self._introduce(target, again=again)
+        elif urgent:
+            self._write(target)
+        elif grown:
+            self._make_due(target)
+
+    def _introduce(self, target: _Target, *, again: bool) -> None:
+        """Queue a new URL. One that is only new to memory waits for its raise like any other."""
+        target.limit = target.votes * target.flow * _STEP
+        self._introducing = self._entry(target, target.merit())
+        if self._admission.admit(self._introducing) is not None or again:
+            target.take_news()
+        else:
+            self._make_due(target)
+
+    def _make_due(self, target: _Target) -> None:
+        if target.fetched:
+            target.limit = target.votes * target.flow * _FETCHED_STEP
+            if not target.due:
+                self._due_fetched.append(target)
+        else:
+            target.limit = target.votes * target.flow * _STEP
+            score = self._score(target.url, target.merit(), target.depth, None)
+            heappush(self._due, (-score, self._serial(), target))
+        target.due = True
+
+    def _entry(self, target: _Target, news: Merit) -> Entry:
+        priority = self._priority(target.url, news, target.depth, None)
+        return Entry(target.url, target.depth, priority, target.via, self._now, merit=news)
+
+    def _write(self, target: _Target) -> None:
+        self._admission.admit(self._entry(target, target.take_news()))
+
+    def _write_due(self, most: int) -> int:
+        due, written = self._due, 0
+        while due and written < most:
+            if (target := heappop(due)[2]).due:
+                self._write(target)
+                written += 1
+        return written
+
+    def _recount(self, host: Host, key: bytes, record: UrlRecord, found: Entry) -> None:
+        """Add to a known URL the merit that has come for it, from this worker or another."""
+        frontier, news = self._frontier, found.merit
+        assert news is not None
+        if not record.place and (target := self._targets.get(found.url)):
+            target.fetched = True
+        if found is self._introducing:
+            return
+        if record.place:
+            entry = frontier.waiting_entry(host, record)
+            if entry and entry.request is None and not entry.revisit and self._add(entry, news):
+                frontier.promote(host, key, record, entry)
+        elif record.state is State.FETCHED and self._add(record, news):
+            frontier.store.put(key, encode(record))
+
+    def _add(self, known: Entry | UrlRecord, news: Merit) -> bool:
+        merit = known.merit.joined(news) if known.merit else news
+        if merit == known.merit:
+            return False
+        known.merit = merit
+        priority = self._priority(known.url, merit, known.depth, known.hints)
+        known.priority = max(known.priority, priority)
+        return True
+
+    def save(self) -> None:
+        """Spend on raises the time that pages have left over, and bound the memory in use."""
+        spare, self._pages = _RAISES_PER_COMMIT // (1 + self._pages // 25), 0
+        spare -= self._write_due(spare)
+        for _ in range(min(spare, len(self._due_fetched))):
+            self._write(self._due_fetched.popleft())
+        if len(self._due) > _MOST_DUE:
+            self._due = sorted(item for item in self._due if item[2].due)[: _MOST_DUE // 2]
+        if len(targets := self._targets) > _RECENT_URLS:
+            self._targets = dict(islice(targets.items(), len(targets) - _RECENT_URLS // 2, None))
+        if len(self._told) > _RECENT_URLS:
+            self._told = {}
+
+    def forget(self) -> None:
+        """After shards have moved, what was admitted here may not have reached their new owner."""
+        self._targets, self._told = {}, {}
+
+
+class _Source(Struct, gc=False):
+    """A page, as what it gives to each of its links."""
+
+    key: bytes
+    domain: str
+    depth: int
+    votes: int
+    flow: int
+    backer: int
