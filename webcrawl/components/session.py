@@ -188,7 +188,8 @@ class Session:
         if not isinstance(error, OSError | UserError):
             logger.error("Internal error", exc_info=error)
         message = f"A write failed: {error}" if isinstance(error, OSError) else str(error)
-        self.stop("write_failed", message or type(error).__name__, "fast")
+        reason = "write_failed" if isinstance(error, OSError) else "error"
+        self.stop(reason, message or type(error).__name__, "fast")
 
     def stop(self, reason: str, failure: str | None = None, mode: Any = "graceful") -> None:
         self.failure = self.failure or failure
