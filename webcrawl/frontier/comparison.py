@@ -86,10 +86,13 @@ class Comparer:
 
     def original_for(self, record: UrlRecord, exchange: Exchange) -> Original | None:
         """The archived version, if the head of an unchanged response can be replayed with it."""
-        if record.archived is None or (earlier := self._read(record, 0)) is None:
+        if record.archived is None:
             return None
-        encodings = {answer.header(b"content-encoding") for answer in (earlier, exchange)}
-        fits = exchange.status == 304 or len(encodings) == 1
+        if exchange.status == 304:
+            fits = (self._folder / record.archived.file).exists()
+        else:
+            earlier, encoding = self._read(record, 0), exchange.header(b"content-encoding")
+            fits = earlier is not None and earlier.header(b"content-encoding") == encoding
         return Original(record.archived, record.checksum, record.fetched_at) if fits else None
 
     def _read(self, record: UrlRecord, max_body: int) -> Exchange | None:
