@@ -72,7 +72,7 @@ class Shares:
             self._to_change(host).backers |= backers
 
     def note_work(self, host: Host, *, live: bool) -> None:
-        if self._lines:
+        if self._lines or self._paced:
             paced = live and registered_domain(host.name) in self._lines
             (self._paced.add if paced else self._paced.discard)(host.id)
 

@@ -24,7 +24,7 @@ class Shortcuts:
         self, store: Store, admit: Callable[[Entry], object], priority_at: Callable[[int], int]
     ) -> None:
         self._store, self._admit, self._priority_at = store, admit, priority_at
-        self._moved: deque[tuple[bytes, Entry]] = deque()
+        self._moved: deque[tuple[bytes, Entry, int]] = deque()
 
     def keep_links(self, key: bytes, entry: Entry, links: list[str]) -> None:
         """Call before the links are admitted: `entry` may have come nearer while it was fetched."""
@@ -34,21 +34,23 @@ class Shortcuts:
             self._store.put(keys.ONWARD + key[1:], encode((1, links)))
 
     def keep_redirect(self, target: Entry) -> None:
-        if target.depth:
-            self._store.put(keys.ONWARD + target.via[1:], encode((0, [target.url])))
+        """Takes any request that a visit gives. Its record will tell if that was a redirect."""
+        key = keys.ONWARD + target.via[1:]
+        if target.depth and not self._store.get(key):
+            self._store.put(key, encode((0, [target.url])))
 
     def move_nearer(self, key: bytes, record: UrlRecord, found: Entry) -> None:
         """Note a shorter path to a URL that has been handed out."""
         record.depth = found.depth
         self._store.put(key, encode(record))
-        self._moved.append((key, found))
+        self._moved.append((key, found, record.status))
         if len(self._moved) > 1:  # a call further up is at work
             return
         while self._moved:
-            key, found = self._moved[0]
+            key, found, status = self._moved[0]
             if saved := self._store.get(keys.ONWARD + key[1:]):
                 step, urls = _decode(saved)
                 depth = found.depth + step
-                for url in urls:
+                for url in urls if step or 300 <= status < 400 else ():
                     self._admit(Entry(url, depth, self._priority_at(depth), key, found.found_at))
             self._moved.popleft()

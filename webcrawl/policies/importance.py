@@ -117,8 +117,9 @@ def gift(merit: Merit | None, depth: int, links: int) -> tuple[int, int]:
     to a plain count of links. Each alone finds less PageRank than their product.
     """
     votes, flow = _standing(merit or Merit()) if depth else (1.0, _SEED_FLOW)
-    votes, flow = min(max(votes, 0.05), _MOST_VOTES), min(flow, _SEED_FLOW)
-    return int(ONE * (votes / links) ** (1 / 3)), int(ONE * flow**0.85 / (links + 20))
+    votes = min(max(votes, 0.05), _MOST_VOTES)
+    flow = min(max(flow - BASE_FLOW / ONE, 0.001), _SEED_FLOW)
+    return int(ONE * votes**0.3 / links ** (1 / 3)), int(ONE * flow**0.85 / (links + 20))
 
 
 def importance(merit: Merit, depth: int, hints: Mapping[str, Any] | None = None) -> float:
