@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable
-from functools import lru_cache
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
@@ -27,7 +26,6 @@ _LONGEST_ANCHOR = 200
 _PAGES_AT_ONCE = 5000
 
 
-@lru_cache(maxsize=1 << 16)
 def node_of(url: str) -> int:
     """The same for the spellings that usually redirect to one another."""
     return short_hash(canonical(url).partition("://")[2].removeprefix("www.").rstrip("/"))
