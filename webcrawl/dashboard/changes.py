@@ -52,13 +52,17 @@ def _pieces(before: str, after: str, matcher: _Matcher) -> Iterator[Piece]:
         before, after = (
             whole.split(" ", start)[-1][: _LONGEST_COMPARED // 20] for whole in (before, after)
         )
-    old, new, at = _WORD.findall(before), _WORD.findall(after), 0
+    old, new, at = _words(before), _words(after), 0
     for a, b, c, d in matcher.differences(old, new):
         yield "same", _shortened("".join(old[at:a]), _CONTEXT * bool(at), _CONTEXT)
         yield "removed", _shortened("".join(old[a:b]), _LONGEST_PIECE, _CONTEXT)
         yield "added", _shortened("".join(new[c:d]), _LONGEST_PIECE, _CONTEXT)
         at = b
     yield "same", _shortened("".join(old[at:]), _CONTEXT, 0)
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(f"{text} ") if text else []
 
 
 def _common(old: list[str], new: list[str]) -> int:

@@ -45,11 +45,12 @@ def document(folders: Folders, totals: Totals, query: Query) -> dict[str, Any]:
         "live": live,
         "fate": fate,
         "events": _events(versions, fate.timeline if fate else None),
+        "has_more_versions": len(versions) == _VERSIONS_SHOWN,
         "item": None,
     }
     if not versions:
         return variables
-    chosen = query.choice("version", versions, next(iter(versions)))
+    chosen = _chosen(versions, query)
     item, *earlier = list(versions.values())[list(versions).index(chosen) :]
     paragraphs = [line for line in item.text[:_LONGEST_TEXT].splitlines() if line.strip()]
     before = next((one for one in earlier if not one.gone), None)
@@ -68,7 +69,7 @@ def document(folders: Folders, totals: Totals, query: Query) -> dict[str, Any]:
 def source(folders: Folders, query: Query) -> str:
     """The archived response, for serving as plain text."""
     versions = _versions(folders, url := _url(query))
-    item = versions[query.choice("version", versions, next(iter(versions)))] if versions else None
+    item = versions[_chosen(versions, query)] if versions else None
     if (page := folders.crawl.page(item or url, max_body=_LONGEST_SOURCE)) is None:
         raise UserError("The archive has no response for this URL")
     head = [f"{name}: {value}" for name, values in page.headers.items() for value in values]
@@ -85,6 +86,12 @@ def _versions(folders: Folders, url: str) -> dict[str, Item]:
     """The latest first, under names that stay the same as more come."""
     items = folders.crawl.catalogue.of_url(url, _VERSIONS_SHOWN)
     return {f"{short_hash(repr(item.position or item.fields)):x}": item for item in items}
+
+
+def _chosen(versions: dict[str, Item], query: Query) -> str:
+    if (name := query.text("version") or next(iter(versions))) not in versions:
+        raise UserError(f"That is not one of this URL's latest {_VERSIONS_SHOWN} versions")
+    return name
 
 
 def _events(versions: dict[str, Item], timeline: Timeline | None) -> list[Event]:

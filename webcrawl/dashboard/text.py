@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from datetime import datetime
 
+from webcrawl.reading import Item
 from webcrawl.reading.explanation import public, readable
 
 _LETTERS_JUDGED = 200
@@ -61,3 +62,10 @@ def url_parts(url: str) -> list[str]:
     """Each is set on its own, or the Persian segments of a path would swap places."""
     has_path = url.startswith("http") and "/" in url[8:]
     return _URL_DELIMITER.split(readable(public(url) if has_path else url))
+
+
+def gist(item: Item) -> str:
+    """Its text, or for a mined item that has none, its fields."""
+    if item.text or item.kind != "item":
+        return item.text
+    return " · ".join(f"{name}: {value}" for name, value in item.fields.items() if name != "url")

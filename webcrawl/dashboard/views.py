@@ -47,7 +47,6 @@ def overview(folders: Folders, totals: Totals, query: Query) -> Variables:
         "charts": charts(window),
         "rate": lately.rate("pages"),
         "byte_rate": lately.rate("bytes"),
-        "began": began,
     }
 
 
@@ -80,11 +79,7 @@ def search(folders: Folders, totals: Totals, query: Query) -> Variables:
     url = to_url(words) if words.startswith(("http://", "https://")) else None
     variables: Variables = {"words": words, "url": url, "results": None, "problem": None}
     if not words:
-        kind = "page" if "fetched/pages" in totals.status.tally else "item"
-        listed = _newest(folders, query, kind, _RESULTS_A_PAGE)
-        if not listed["count"] and not listed["live"]:
-            listed = _newest(folders, query, "item" if kind == "page" else "page", _RESULTS_A_PAGE)
-        return variables | listed
+        return variables | _newest(folders, query, ("page", "item"), _RESULTS_A_PAGE)
     page = query.page(_RANKED_PAGES)
     try:
         index = folders.index
@@ -100,14 +95,16 @@ def search(folders: Folders, totals: Totals, query: Query) -> Variables:
 def gallery(folders: Folders, totals: Totals, query: Query) -> Variables:
     kinds = {"image": "Images", "video": "Videos", "pdf": "PDFs"}
     kind = query.choice("kind", kinds, "image")
-    variables = _newest(folders, query, kind, _FILES_A_PAGE)
+    variables = _newest(folders, query, (kind,), _FILES_A_PAGE)
     counts = {kind: folders.crawl.catalogue.count(kind) for kind in kinds}
     return variables | {"kinds": kinds, "kind": kind, "counts": counts}
 
 
-def _newest(folders: Folders, query: Query, kind: str, size: int) -> Variables:
+def _newest(folders: Folders, query: Query, kinds: tuple[str, ...], size: int) -> Variables:
+    """Of the first of `kinds` that the crawl has."""
     page, catalogue = query.page(), folders.crawl.catalogue
     folders.catalogue.get(eager=query.eager)
     live = folders.catalogue.busy
+    kind = next((kind for kind in kinds if catalogue.newest(kind, 1, 0)), kinds[0])
     items = catalogue.newest(kind, size, (page - 1) * size)
     return {"live": live, "items": items} | _paging(page, catalogue.count(kind), size)
