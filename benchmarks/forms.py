@@ -1,7 +1,7 @@
 """How much of a catalogue that only a search form leads to is found, and in how many submissions.
 
     python benchmarks/forms.py /usr/share/doc/python3.11/html
-    python benchmarks/forms.py /usr/share/doc/debian-handbook/html/fa-IR --language fa
+    python benchmarks/forms.py /usr/share/doc/debian-handbook/html/fa-IR --language fa --words 11
 
 The records are passages of the folder's HTML. All counts come from the server's log.
 """
@@ -49,11 +49,11 @@ def passages(folder, language, count, length):
     return Random(1).sample(list(found), count)
 
 
-def measure(name, texts, language, options):
+def measure(name, texts, language):
     with Web() as web, TemporaryDirectory() as folder:
         catalogue = Catalogue(web.site(), texts, language, **SHAPES[name])
         seed = catalogue.site.url()
-        command = webcrawl("crawl", "broad", *options, seeds=seed, forms="true", **NO_DELAYS)
+        command = webcrawl("crawl", "broad", seeds=seed, forms="true", **NO_DELAYS)
         cost = run(command, Path(folder))
     total, log = len(texts), catalogue.log
     enough = (n for n in range(len(log) + 1) if len(catalogue.listed(n)) >= 0.9 * total)
@@ -72,12 +72,11 @@ def main():
     parser.add_argument("--records", type=int, default=5000)
     parser.add_argument("--words", type=int, default=30, help="in each record")
     parser.add_argument("--shape", choices=SHAPES, action="append")
-    parser.add_argument("-s", dest="settings", action="append", default=[], metavar="NAME=VALUE")
     given = parser.parse_args()
     texts = passages(given.folder, given.language, given.records, given.words)
     print(f"{'':<16}{f'in {SUBMISSIONS}':>12}{'to 90%':>10}{'in all':>8}   listed  fetched  CPU s")
     for name in given.shape or SHAPES:
-        measure(name, texts, given.language, [f"-s{setting}" for setting in given.settings])
+        measure(name, texts, given.language)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ def searches(html, charset="utf-8"):
         "<FORM ACTION=/book/search METHOD=GET><INPUT NAME=title><INPUT TYPE=submit></FORM>",
         '<form action=/x><input name=t placeholder="جست‌وجو…"><button>برو</button></form>',
         "<form action=/x><input name=t><button>Rechercher</button><button type=reset>Cancel",
+        "<form action=/x><input id=mobile-search name=s><button type=button>Cancel</button></form>",
         "<form action=/x><input name=wd><input type=submit value=搜索一下></form>",
         "<form action=/x><select name=c><option value=0>All towns<option>Post Falls</select>",
         "<form action=/x><select name=c><option>a<option>b</select><button>Show</button></form>",

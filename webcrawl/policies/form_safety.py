@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from webcrawl.extraction.forms import Control, Form, submitter
@@ -10,6 +11,7 @@ from webcrawl.policies import form_words as words
 _BUTTONS = ("submit", "image", "button")
 _UNSAFE_KINDS = ("password", "file", "email", "tel", "textarea")
 _HARMLESS_AUTOCOMPLETE = {"", "on", "off", "false", "nope", "postal-code", "country", "language"}
+_FOR_PHONES = re.compile(r"mobile[-_]?search|search[-_a-z]{0,8}mobile", re.IGNORECASE)
 _TITLES = ("id", "name", "class", "role", "aria-label", "title")
 _CAPTIONS = ("name", "id", "placeholder", "aria-label", "title", "alt")
 #: A menu or hidden field with such a name says what the server is to do.
@@ -18,7 +20,7 @@ _COMMANDS = words.Words("action act do op operation cmd command task mode method
 
 def refusal(form: Form, action: str) -> str | None:
     """Why the form must not be submitted, or None if it is a search form."""
-    controls = [control for control in form.controls if control.kind != "reset"]
+    controls = [control for control in form.controls if not _only_dismisses(control)]
     methods = [form.attributes.get("method", "")]
     methods += [control.attributes.get("formmethod", "") for control in controls]
     if any(method.strip().lower() not in ("", "get") for method in methods):
@@ -40,6 +42,11 @@ def caption(control: Control) -> str:
     return " | ".join([*named, control.label, control.value * (control.kind in _BUTTONS)])
 
 
+def _only_dismisses(control: Control) -> bool:
+    closes = control.kind == "button" and words.plain(control.label).startswith("cancel")
+    return closes or control.kind == "reset"
+
+
 def _is_personal(control: Control) -> bool:
     if control.kind in _UNSAFE_KINDS:
         return True
@@ -49,7 +56,7 @@ def _is_personal(control: Control) -> bool:
         return True
     if control.kind in ("hidden", "radio", "checkbox"):
         return "@" in control.value or words.PERSONAL.within(control.name)
-    return words.PERSONAL.within(caption(control))
+    return words.PERSONAL.within(_FOR_PHONES.sub("", caption(control)))
 
 
 def _addresses(form: Form, action: str) -> Iterator[str]:
