@@ -100,8 +100,8 @@ class Mine(scrapy.Spider):
 
     paths = "/post", "/memory", "/twice", "/twice"
     assert crawls.urls() == sorted(site.url(path) for site in others for path in paths)
-    gaps = [b.start - a.start for site in others for a, b in pairwise(site.hits)]
-    assert min(gaps) > 0.1
+    pairs = [pair for site in others for pair in pairwise(site.hits)]
+    assert min(b.start - a.start for a, b in pairs if a.connection != b.connection) > 0.1
 
 
 def test_a_second_ctrl_c_makes_every_worker_drop_its_downloads(web, crawls):

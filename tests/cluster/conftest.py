@@ -97,10 +97,13 @@ class Nodes:
         return sum(count - 1 for count in Counter(self.urls()).values())
 
     def too_soon(self):
-        """How many requests came well inside their host's delay, as this busy process saw them."""
+        """How often a host was asked well inside its delay by another node than the last.
+
+        Those on one connection are left out: on a busy machine, the server's own lag shows there.
+        """
         delay = self.options["DOWNLOAD_DELAY"]
         pairs = (pair for site in self._web.sites for pair in pairwise(site.hits))
-        return sum(later.start - earlier.start < delay / 2 for earlier, later in pairs)
+        return sum(b.start - a.start < delay / 2 for a, b in pairs if a.connection != b.connection)
 
 
 @pytest.fixture

@@ -43,9 +43,10 @@ def test_all_nodes_stop_and_others_resume_within_the_first_ones_bounds(nodes, cr
     outside = web.site()
     for site in web.sites[:-1]:
         site.page("/49", links=[outside.page("/")])
-    first = nodes.start("a", seeds=seeds, scope="host")
+    first = nodes.start("a", seeds=seeds, scope="host", DOWNLOAD_DELAY=2)
     nodes.wait_for_hits(1)
-    second, stranger = nodes.start("b"), nodes.start("x", seeds=outside.url(), scope="web")
+    second = nodes.start("b", DOWNLOAD_DELAY=2)
+    stranger = nodes.start("x", seeds=outside.url(), scope="web")
     refusal = nodes.finish(stranger, expect=1)
     nodes.wait_for_pages("b")
     live = json.loads(crawls.command("status", redis.url, "--json").output)
@@ -68,11 +69,14 @@ def test_all_nodes_stop_and_others_resume_within_the_first_ones_bounds(nodes, cr
     assert f"Cluster  pages {len(urls)}, queued 0" in output
 
 
-def test_nodes_and_their_workers_share_one_budget(nodes):
+def test_nodes_and_their_workers_share_one_budget(nodes, crawls, redis):
     seeds, _ = nodes.sites(pages=60)
-    options = {"seeds": seeds, "max_pages": 333}
+    options = {"max_pages": 333}
+    processes = nodes.start("a", CRAWL_WORKERS=2, **options), nodes.start("b", **options)
+    crawls.wait_for(lambda: redis.client.keys("*:fence") and len(board(redis).living()) == 3)
 
-    nodes.finish(nodes.start("a", CRAWL_WORKERS=2, **options), nodes.start("b", **options))
+    redis.client.rpush("broad:start_urls", *seeds.split(","))
+    nodes.finish(*processes)
 
     assert len(set(nodes.urls())) == len(nodes.urls()) == 333
     assert nodes.urls("a") and nodes.urls("b")
