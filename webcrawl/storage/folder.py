@@ -9,6 +9,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -82,6 +83,15 @@ def _read_json(path: Path, kind: type[_T]) -> _T:
         raise UserError(f"{path} is damaged: {error}") from None
 
 
+def _lock_patiently(file: IO[bytes]) -> None:
+    """A reader, such as the dashboard, holds the lock for an instant to see if a crawl runs."""
+    for _ in range(10):
+        with suppress(BlockingIOError):
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.02)
+    return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
 class CrawlFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -126,7 +136,7 @@ class CrawlFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock = (self.path / "lock").open("ab")
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _lock_patiently(self._lock)
         except BlockingIOError:
             self.release()
             raise UserError(f"{self.path} is in use by another crawl that is running") from None
