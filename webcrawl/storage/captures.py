@@ -15,8 +15,8 @@ from webcrawl.storage.folder import CrawlFolder
 from webcrawl.storage.warc import ArchivedResponse, iter_responses, read_exchange, request_key
 from webcrawl.urls import canonical
 
-#: Another process may be indexing a full WARC file.
-_LOCK_SECONDS = 600
+#: Another process may be indexing a large archive.
+_LOCK_SECONDS = 24 * 3600
 _BATCH = 500
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, length INT);
@@ -46,22 +46,24 @@ def _row(found: ArchivedResponse) -> tuple[object, ...]:
     return key, *found.position, found.status, found.date, found.url if is_page else None
 
 
+def _unindexed(index: sqlite3.Connection, folder: Path, lengths: dict[str, int]) -> dict[str, int]:
+    done = dict(index.execute("SELECT name, length FROM files"))
+    return {f: n for f, n in lengths.items() if n > done.get(f, 0) and (folder / f).is_file()}
+
+
 def _open_index(path: Path, folder: Path, lengths: dict[str, int]) -> sqlite3.Connection:
-    """Bring the index up to the committed `lengths`, a file at a time."""
+    """Bring the index up to the committed `lengths`."""
     # The shell opens it in one thread, and reads it in another.
     index = sqlite3.connect(path, timeout=_LOCK_SECONDS, check_same_thread=False)
     try:
         index.executescript(_SCHEMA)
-        for name, length in lengths.items():
-            indexed = "SELECT 1 FROM files WHERE name = ? AND length >= ?", (name, length)
-            if index.execute(*indexed).fetchone() or not (folder / name).is_file():
-                continue
+        if _unindexed(index, folder, lengths):
             with index:
                 index.execute("BEGIN IMMEDIATE")
-                if not index.execute(*indexed).fetchone():
-                    rows = map(_row, iter_responses(folder, {name: length}))
-                    index.executemany("INSERT OR IGNORE INTO captures VALUES (?,?,?,?,?,?,?)", rows)
-                    index.execute("REPLACE INTO files VALUES (?, ?)", (name, length))
+                grown = _unindexed(index, folder, lengths)  # another process may have done them
+                rows = map(_row, iter_responses(folder, grown))
+                index.executemany("INSERT OR IGNORE INTO captures VALUES (?,?,?,?,?,?,?)", rows)
+                index.executemany("REPLACE INTO files VALUES (?, ?)", grown.items())
     except BaseException:
         index.close()
         raise
