@@ -14,7 +14,9 @@ from __future__ import annotations
 import argparse
 import math
 from bisect import bisect
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from heapq import heappop, heappush
 from pathlib import Path
 from random import Random
@@ -204,6 +206,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--pages", type=int, default=5000)
     parser.add_argument("--draws", type=int, default=10, help="how many sets of pages")
+    parser.add_argument("--jobs", type=int, help="processes; by default one for each core")
     parser.add_argument("--plot", type=Path, help="write an SVG here")
     options = parser.parse_args()
     seeds, results = range(options.draws), {}
@@ -211,7 +214,8 @@ def main() -> None:
     ceilings = [ceiling(options.pages, seed) for seed in seeds]
     print(f"{'ceiling':<30} freshness {fmean(ceilings):.3f}", *(f"{c:.3f}" for c in ceilings))
     for kind in Known, Estimated, Uniform:
-        draws = [simulate(kind, options.pages, seed) for seed in seeds]
+        with ProcessPoolExecutor(options.jobs) as pool:
+            draws = list(pool.map(partial(simulate, kind, options.pages), seeds))
         result = results[kind.name] = average(draws)
         print(
             f"{kind.name:<30} freshness {result.freshness:.3f}",
