@@ -8,10 +8,13 @@ import pytest
 from webcrawl.dashboard import text
 from webcrawl.dashboard.changes import changed_passages
 from webcrawl.dashboard.charts import Window, charts
+from webcrawl.dashboard.folders import Folders
 from webcrawl.dashboard.recent import Recent
 from webcrawl.policies.politeness import HostClock, Politeness
+from webcrawl.reading import Crawl
 from webcrawl.storage import series
 from webcrawl.storage.failures import FailureLog, latest_failures
+from webcrawl.storage.folder import CrawlFolder, Status
 
 START, DAY = 1_800_000_000, 86_400
 
@@ -139,3 +142,32 @@ def test_slow_work_runs_once_in_the_background_and_again_only_after_a_change():
     while recent.get(eager=True) != 2:
         pass
     assert runs == [1, 2]
+
+
+def test_a_node_that_died_keeps_its_pages_and_loses_its_queue_to_the_others(tmp_path):
+    nodes = [CrawlFolder(tmp_path / name) for name in "ab"]
+    for node, queued in zip(nodes, (70, 100), strict=True):
+        manifest = node.claim("broad")
+        manifest.shared, manifest.node = "one crawl", f"{node.path.name}."
+        node.save(manifest)
+        node.publish(manifest.writer(0), Status(1, tally={"fetched/pages": 5}, queued=queued))
+    nodes[0].release()
+
+    totals = Folders(Crawl(*(node.path for node in nodes))).totals()
+    nodes[1].release()
+    assert (totals.state, totals.status.queued) == ("running", 100)
+    assert totals.status.tally == {"fetched/pages": 10}
+
+
+def test_any_crawled_string_can_be_shown_as_an_address():
+    random, parts = Random(1), ["http", "s", "://", "/", "@", ":", "%D8", "%", "[", "?", " ", "چای"]
+    for _ in range(3000):
+        given = "".join(random.choices(["http://", *parts], k=random.randrange(8)))
+        assert len("".join(text.url_parts(given))) <= len(given)
+    assert text.url_parts("http://me:secret@a.example/%DA%86") == [
+        "http:",
+        "//",
+        "a.example",
+        "/",
+        "چ",
+    ]

@@ -11,7 +11,7 @@ from pathlib import Path
 from webcrawl.dashboard import text
 from webcrawl.storage import series
 
-#: The spans of time that can be chosen, in seconds.
+#: The spans of time that can be chosen, in seconds. Each stays within the reach of a ring.
 SPANS = {"10 min": 600, "2 hours": 7000, "Day": 86_000, "Week": 604_800, "All": math.inf}
 _MOST_POINTS = 150
 _Point = dict[str, float]

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from webcrawl.cluster.overview import WorkerOverview, of_folder
+from webcrawl.cluster.overview import Overview, WorkerOverview, of_folder
 from webcrawl.dashboard.hosts import HostTable
 from webcrawl.dashboard.recent import Recent
 from webcrawl.frontier.versions import Timeline, Timelines
@@ -69,9 +69,10 @@ class Folders:
     def totals(self) -> Totals:
         sources = self.crawl.sources
         views = [of_folder(source.folder) for source in sources]
+        current = _without_lost_nodes(views)
         status = Status.sum(
-            Status(0, {}, view.tally or {}, view.queued, view.hosts, view.parked or {})
-            for view in views
+            [Status(tally=view.tally or {}) for view in views]
+            + [Status(queued=v.queued, hosts=v.hosts, parked=v.parked or {}) for v in current]
         )
         workers = [
             (source.path.name, worker)
@@ -79,7 +80,7 @@ class Folders:
             for worker in view.workers
         ]
         status.at = max(worker.reported_at for _, worker in workers)
-        states = {view.state for view in views}
+        states = {view.state for view in current}
         state = next(state for state in ("running", "stopped", "finished") if state in states)
         return Totals(state, status, workers)
 
@@ -93,3 +94,10 @@ class Folders:
         return max(
             fates, key=lambda f: (f.answer.get("fetched_at") or "", f.answer["state"] != "unknown")
         )
+
+
+def _without_lost_nodes(views: list[Overview]) -> list[Overview]:
+    """If other nodes have gone on, they have taken over the queues of those that stopped."""
+    nodes = [view for view in views if view.workers[0].shards is None]
+    lost = [view for view in nodes if view.state == "stopped"]
+    return views if lost == nodes else [view for view in views if view not in lost]

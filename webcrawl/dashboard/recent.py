@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 _T = TypeVar("_T")
 
 #: How long a request waits for a newer result before it makes do with what there is.
-_PATIENCE = 0.5
+_PATIENCE = 0.3
 #: A page that refreshes itself gets work done for it at most one part in this many of the time.
-_REST = 50
+_REST = 100
 
 
 class Recent(Generic[_T]):

@@ -10,7 +10,7 @@ from datetime import datetime
 from webcrawl.reading import Item
 from webcrawl.reading.explanation import public, readable
 
-_LETTERS_JUDGED = 200
+_LETTERS_JUDGED = 1000
 _URL_DELIMITER = re.compile(r"([/?&=#]+)")
 
 
@@ -46,13 +46,13 @@ def moment(when: float | str, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
     try:
         seconds = datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when
         return datetime.fromtimestamp(seconds).strftime(pattern)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, OSError):
         return str(when)
 
 
 def direction(text: str) -> str:
     """By most words. A browser goes by the first letter, and Persian often starts in Latin."""
-    words = text[: _LETTERS_JUDGED * 5].split()
+    words = text[:_LETTERS_JUDGED].split()
     kinds = Counter(unicodedata.bidirectional(word[len(word) // 2]) for word in words)
     leftward = kinds["AL"] + kinds["R"]
     return "rtl" if leftward and leftward >= 0.6 * kinds["L"] else "ltr"
@@ -60,7 +60,7 @@ def direction(text: str) -> str:
 
 def url_parts(url: str) -> list[str]:
     """Each is set on its own, or the Persian segments of a path would swap places."""
-    has_path = url.startswith("http") and "/" in url[8:]
+    has_path = re.match(r"https?://[^/]+/", url)
     return _URL_DELIMITER.split(readable(public(url) if has_path else url))
 
 

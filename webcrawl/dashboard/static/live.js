@@ -1,7 +1,8 @@
 // Keeps a page up to date, and reads the charts out under the pointer. The server draws everything.
 "use strict";
 
-const SECONDS_BETWEEN_REFRESHES = 2;
+const SECONDS_BETWEEN = 2;
+const SECONDS_WHILE_WORKING = 0.5;
 let pointer = null;
 
 function readOut() {
@@ -57,7 +58,8 @@ async function refresh() {
 async function keepRefreshing() {
   const offline = document.getElementById("offline");
   for (let more = document.body.hasAttribute("data-refresh"); more; ) {
-    await new Promise((wake) => setTimeout(wake, SECONDS_BETWEEN_REFRESHES * 1000));
+    const seconds = document.querySelector(".working") ? SECONDS_WHILE_WORKING : SECONDS_BETWEEN;
+    await new Promise((wake) => setTimeout(wake, seconds * 1000));
     try {
       more = await refresh();
       offline.hidden = true;
