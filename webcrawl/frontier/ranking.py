@@ -31,6 +31,8 @@ Scorer = Callable[[str, Merit, int, Mapping[str, Any] | None], float]
 _RECENT_URLS = 100_000
 _MOST_DUE = 30_000
 _RAISES_PER_PAGE = 1.5
+#: For bursts, as when an index page raises a whole site.
+_RAISES_IN_HAND = 2000
 _RAISES_PER_COMMIT = 2000
 #: How much votes times flow must grow before a URL is due again, and if it has been fetched.
 _STEP, _FETCHED_STEP = 2, 16
@@ -79,7 +81,7 @@ class Ranking:
         #: The backers that each domain has been told of.
         self._told: dict[str, int] = {}
         self._introducing: Entry | None = None
-        self._credit, self._pages, self._now = 0.0, 0, 0
+        self._credit, self._pages, self._now = float(_RAISES_IN_HAND), 0, 0
 
     def _priority(self, url: str, merit: Merit, depth: int, hints: dict[str, Any] | None) -> int:
         return priority_of(self._score(url, merit, depth, hints))
@@ -117,7 +119,7 @@ class Ranking:
                     # A revisited page voted when it was first read.
                     if not (page.revisit and url in self._targets):
                         self._count(source, url, promise, anchor, again=page.revisit)
-        self._credit = min(self._credit + _RAISES_PER_PAGE, 100)
+        self._credit = min(self._credit + _RAISES_PER_PAGE, _RAISES_IN_HAND)
         self._credit -= self._write_due(int(self._credit))
 
     def _count_usual(

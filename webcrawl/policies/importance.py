@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from math import exp, log, log2, sqrt
+from math import exp, log, log2
 from typing import Any
 
 from msgspec import Struct
@@ -25,10 +25,10 @@ LISTED = -(2**31) + 2000
 #: Merit is kept in whole numbers, which take a third of the space.
 ONE = 2**14
 #: The flow that every page has without any link, as PageRank's random jump gives it.
-BASE_FLOW = ONE // 20
+BASE_FLOW = ONE // 24
 
 _LEVELS = 100
-_SEED_FLOW, _MOST_VOTES = 48.0, 1000.0
+_SEED_FLOW, _MOST_VOTES = 84.0, 1000.0
 _OUTSIDE_VOTE, _OUTSIDE_FLOW = 0.5, 0.05
 _SPREAD = 8
 
@@ -120,13 +120,13 @@ def gift(merit: Merit | None, depth: int, links: int) -> tuple[int, int]:
     votes, flow = _standing(merit or Merit()) if depth else (1.0, _SEED_FLOW)
     votes = min(max(votes, 0.05), _MOST_VOTES)
     flow = min(max(flow - BASE_FLOW / ONE, 0.001), _SEED_FLOW)
-    return int(ONE * votes**0.23 / links**0.28), int(ONE * sqrt(flow) / (links + 32))
+    return int(ONE * votes**0.35 / links**0.2), int(ONE * flow**0.59 / (links + 18))
 
 
 def importance(merit: Merit, depth: int, hints: Mapping[str, Any] | None = None) -> float:
     """Grows in step with the links to a page, and is about 1 for a page with a few."""
     votes, flow = _standing(merit)
-    score: float = 5 * (votes * flow**1.4 / (depth or 1) ** 0.95) ** 0.4
+    score: float = 4 * (votes * flow**1.2 / (depth or 1) ** 0.8) ** 0.45
     return score * (0.5 + hints.get("priority", 0.5)) if hints else score
 
 
