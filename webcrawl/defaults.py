@@ -86,6 +86,15 @@ MEDIA_DECODERS = 0
 MEDIA_DECODER_TIMEOUT = 120.0
 MEDIA_DECODER_MEMORY = 2**30
 
+# Rendering. With no RENDER_BROWSER, Chromium is looked for on PATH.
+RENDER_BROWSER = None
+# Pages open at once in a worker's browser. Each is a process of its own.
+RENDER_TABS = 4
+# Seconds for a page's scripts. Waiting for a host's turn does not count.
+RENDER_TIMEOUT = 30.0
+# For one page. At a host's usual pace, that is over two minutes.
+RENDER_REQUESTS = 150
+
 # Prometheus metrics are served only if a port is set. They need no password, hence loopback.
 METRICS_PORT = None
 METRICS_ADDRESS = "127.0.0.1"
