@@ -262,7 +262,7 @@ def panel(title, curves, label, left):
         points = " ".join(f"{left + 10 * n},{240 - 200 * v / top:.1f}" for n, v in enumerate(curve))
         parts += [
             f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>',
-            f'<text x="{left + 250}" y="{y - 40}" text-anchor="end" fill="{colour}">{name}</text>',
+            f'<text x="{left + 250}" y="{y}" text-anchor="end" fill="{colour}">{name}</text>',
         ]
     return "\n".join(parts)
 
