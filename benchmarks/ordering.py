@@ -257,7 +257,7 @@ def panel(title, curves, label, left):
             f'<text x="{x}" y="258" text-anchor="middle">{5 * step}%</text>',
         ]
     parts.append(f'<text x="{left + 125}" y="278" text-anchor="middle">pages fetched</text>')
-    styles = ("breadth", "#777", 230), (label, "#0b63c5", 214)
+    styles = ("breadth", "#777", 190), (label, "#0b63c5", 174)
     for curve, (name, colour, y) in zip(curves, styles, strict=True):
         points = " ".join(f"{left + 10 * n},{240 - 200 * v / top:.1f}" for n, v in enumerate(curve))
         parts += [
