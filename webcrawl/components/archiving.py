@@ -9,7 +9,7 @@ from functools import partial
 from scrapy.settings import BaseSettings
 
 from webcrawl import __version__
-from webcrawl.exchange import Exchange
+from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.frontier.archive import Archive
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.ledger import Visit
@@ -17,7 +17,7 @@ from webcrawl.media.sniffing import sniff_media
 from webcrawl.net.spool import SPILL_AT
 from webcrawl.storage.folder import CrawlFolder
 from webcrawl.storage.partials import Partials
-from webcrawl.storage.warc import WarcWriter, copy_payload, read_exchange
+from webcrawl.storage.warc import WarcWriter, copy_payload, read_exchange, record_id_at
 
 
 class Archiving:
@@ -29,6 +29,7 @@ class Archiving:
         on_write_failure: Callable[[OSError], None],
     ) -> None:
         self._folder, self._on_write_failure = folder, on_write_failure
+        self._flush = checkpoint.outputs.flush
         self.partials = Partials(folder.path / "partial" / checkpoint.writer)
         info = {
             "software": f"webcrawl/{__version__}",
@@ -55,6 +56,17 @@ class Archiving:
             raise
         if visit is not None:
             visit.exchange, visit.archived = exchange, archived
+
+    def add_rendering(self, url: str, html: bytes, original: WarcPosition | None) -> None:
+        if self._archive:
+            self._flush()
+            folder, original_id = self._folder.path, None
+            if original and (folder / original.file).exists():
+                original_id = record_id_at(folder, original)
+            self._archive.add_rendering(url, html, original_id)
+
+    def first_to_show(self, url: str, html: bytes) -> str | None:
+        return self._archive.first_to_show(url, html) if self._archive else None
 
     async def read_back(self, visit: Visit, *, to_disk: bool) -> Exchange | None:
         """The response that an earlier run archived for this visit, if it is in this folder.

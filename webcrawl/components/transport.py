@@ -66,7 +66,7 @@ class Transport:
         proxy = meta.get("proxy")
         bind_address = meta.get("bindaddress") or self._bind_address
         call = Call(
-            url=url,
+            url=url.partition("#")[0],  # a rendered page's URL may keep its hash route
             method=request.method,
             headers=[
                 name + b": " + value

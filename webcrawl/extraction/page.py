@@ -1,7 +1,7 @@
 """An HTML or plain-text page, read as a browser reads it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, repeat
@@ -67,6 +67,7 @@ class Document:
         markup = self._scan(limits, agent) if self._is_html else Markup()
         self.title = markup.title
         self.description = markup.description
+        self.form_actions = markup.form_actions
         self._declared_language = declared_language(markup.language)
 
         markup.robots += [tag.decode("latin-1") for tag in robots_tags]
@@ -131,6 +132,30 @@ class Document:
         """The first words under which each URL is linked. Links without words are left out."""
         pairs = zip(self.links, self.link_texts, strict=True)
         return {url: label(text) for url, text in pairs if text}
+
+    @property
+    def html(self) -> str:
+        """The markup, or as much of it as is safe to parse."""
+        return self._scanned
+
+    def resolve(self, href: str) -> str | None:
+        return normalize(href, self._base, self._codec)
+
+    @property
+    def hrefs(self) -> list[str]:
+        """The addresses of its links as they are written, with their fragments."""
+        return self._markup.hrefs[: min(self._limits.links, _MAX_LINK_CHARS // len(self._base))]
+
+    def add_links(self, more: Iterable[str]) -> None:
+        self._set_links(distinct([*self.links, *more]))
+
+    def drop_links(self, unwanted: Container[str]) -> None:
+        self._set_links([link for link in self.links if link not in unwanted])
+
+    def _set_links(self, links: list[str]) -> None:
+        self.links = links
+        for stale in "link_texts", "anchors":
+            self.__dict__.pop(stale, None)
 
     def text(self, extractor: str = "fast") -> str:
         """The main text, or all visible text where no plausible main text is found."""

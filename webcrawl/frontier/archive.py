@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from hashlib import sha256
 
 from msgspec import msgpack
 
@@ -44,6 +45,16 @@ class Archive:
         return self._as_revisit(exchange, digest) or self._as_original(
             exchange, digest, await self._writer.write_in_thread(exchange, digest)
         )
+
+    def add_rendering(self, url: str, html: bytes, original_id: str | None) -> None:
+        self._writer.write_rendering(url, html, original_id)
+
+    def first_to_show(self, url: str, html: bytes) -> str | None:
+        """An earlier URL that was rendered to the very same bytes."""
+        key = keys.PAYLOADS + sha256(html).digest() + b"rendering"
+        if (saved := self._store.get(key)) is None:
+            self._store.put(key, url.encode())
+        return saved.decode() if saved and saved.decode() != url else None
 
     def _as_revisit(self, exchange: Exchange, digest: bytes) -> Archived | None:
         if not (saved := self._store.get(_key(exchange, digest))):

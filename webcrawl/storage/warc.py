@@ -39,6 +39,7 @@ _LONGEST_REVISIT_CHAIN = 1000
 #: A larger body starts a file of its own, as appending it would hold up the event loop.
 _LARGEST_APPENDED = 8 * 2**20
 _PIECE_SIZE = 1 << 20
+_CONVERSION_HEAD = f"HTTP/1.1 200 OK\r\nContent-Type: {warc_records.RENDERED_TYPE}\r\n\r\n".encode()
 
 
 class WarcWriter:
@@ -97,6 +98,9 @@ class WarcWriter:
         revisit = capture.revisit(digest, original, original_url, original_time, profile)
         return self._append(revisit, capture.request())
 
+    def write_rendering(self, url: str, html: bytes, original_id: str | None) -> None:
+        self._append(warc_records.conversion(next(self._ids), url, html, original_id), b"")
+
     def _append(self, response: bytes, request: bytes) -> WarcPosition:
         self._start_file_if_due()
         file, offset = self._series.extend(response + request)
@@ -134,6 +138,11 @@ def copy_payload(folder: Path, position: WarcPosition, target: Path) -> None:
             left -= len(_read_head(record))
             while piece := record.read(min(left, _PIECE_SIZE)):
                 left -= copy.write(piece)
+
+
+def record_id_at(folder: Path, position: WarcPosition) -> str:
+    with (folder / position.file).open("rb") as file:
+        return _read_record(file, position.offset, 0)[0]["warc-record-id"]
 
 
 def read_exchange(folder: Path, position: WarcPosition, max_body: int | None = None) -> Exchange:
@@ -174,7 +183,10 @@ def _read_records(
     try:
         with path.open("rb") as file:
             fields, head, body, is_cut = _read_record(file, position.offset, max_body)
-            _, request_head, _, _ = _read_record(file, position.offset + position.length, 0)
+            if fields["warc-type"] == "conversion":
+                head, request_head = _CONVERSION_HEAD, b""
+            else:
+                _, request_head, _, _ = _read_record(file, position.offset + position.length, 0)
         head = restored_head(head)
         exchange = Exchange(
             url=fields["warc-target-uri"],
@@ -201,7 +213,7 @@ def _read_record(
     with gzip.GzipFile(fileobj=file) as record:
         header = parse_headers(_read_head(record))
         fields = {name.decode(): values[0].decode() for name, values in header.items()}
-        head = _read_head(record)
+        head = b"" if fields["warc-type"] == "conversion" else _read_head(record)
         size = int(fields["content-length"]) - len(head)
         body = record.read(size if max_body is None else min(size, max_body))
     return fields, head, body, len(body) < size
@@ -230,7 +242,7 @@ class ArchivedResponse(NamedTuple):
 def iter_responses(
     folder: Path, lengths: Mapping[str, int] | None = None
 ) -> Iterator[ArchivedResponse]:
-    """Every response and revisit record, file by file, up to the committed `lengths`.
+    """Every response, revisit and conversion record, file by file, up to the committed `lengths`.
 
     Files that were moved away are passed over. Without `lengths`, a file is read as far as it
     is whole.
@@ -242,24 +254,25 @@ def iter_responses(
             continue
         with path.open("rb", buffering=0) as file:
             try:
-                yield from _scan(name, Prefix(file, length))
+                yield from _scan(name, Prefix(file, length), length if lengths else None)
             except OSError as error:
                 if lengths is not None:
                     raise UserError(f"Cannot read {path}: {error}") from error
 
 
-def _scan(name: str, stream: Any) -> Iterator[ArchivedResponse]:
+def _scan(name: str, stream: Any, end: int | None) -> Iterator[ArchivedResponse]:
+    """`end` is where the last record ends, if that is known to be whole."""
     from fastwarc.warc import ArchiveIterator
 
     waiting: tuple[str, bytes, int, float] | None = None
-    start = 0
+    start, is_conversion = 0, False
     for record in ArchiveIterator(stream, parse_http=False):
         # A record's length is known once the next one, its request, begins.
         if waiting:
             yield ArchivedResponse(*waiting, WarcPosition(name, start, record.stream_pos - start))
             waiting = None
         fields = record.headers
-        if fields.get("WARC-Type") not in ("response", "revisit"):
+        if fields.get("WARC-Type") not in ("response", "revisit", "conversion"):
             continue
         if "Content-Length" not in fields:  # the last field: the file ends inside this header
             return
@@ -268,8 +281,12 @@ def _scan(name: str, stream: Any) -> Iterator[ArchivedResponse]:
         method = fields.get(warc_records.METHOD_FIELD) or "GET"
         key = stored_request_key(method, url.encode(), bytes.fromhex(digest))
         status = record.reader.read(len("HTTP/1.1 200"))[-3:]
+        if is_conversion := fields["WARC-Type"] == "conversion":
+            key, status = request_key(*warc_records.rendering_request(url)), b"200"
         date = datetime.fromisoformat(fields["WARC-Date"]).timestamp()
         waiting, start = (url, key, int(status) if status.isdigit() else 0, date), record.stream_pos
+    if waiting and is_conversion and end:  # no request follows one
+        yield ArchivedResponse(*waiting, WarcPosition(name, start, end - start))
 
 
 class Prefix(io.RawIOBase):

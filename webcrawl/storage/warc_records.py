@@ -16,6 +16,7 @@ from isal import isal_zlib
 
 from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.storage import warc_http
+from webcrawl.urls import canonical
 
 METHOD_FIELD = "Webcrawl-Request-Method"
 BODY_DIGEST_FIELD = "Webcrawl-Request-Body-Digest"
@@ -24,6 +25,7 @@ IDENTICAL_PAYLOAD = "http://netpreserve.org/warc/1.1/revisit/identical-payload-d
 NOT_MODIFIED = "http://netpreserve.org/warc/1.1/revisit/server-not-modified"
 #: The payload differed from the original's, but only in timestamps, tokens or adverts.
 SAME_CONTENT = "urn:webcrawl:revisit:same-content"
+RENDERED_TYPE = "text/html; charset=utf-8"
 #: The values of WARC-Protocol. HTTP/1 needs none, as the head tells it.
 PROTOCOLS = {"HTTP/2": "h2", "HTTP/2.0": "h2", "h2": "h2", "HTTP/3": "h3", "h3": "h3"}
 
@@ -85,6 +87,21 @@ def warcinfo(record_id: bytes, file_name: str | None, info: Mapping[str, str]) -
     if file_name:
         fields += b"WARC-Filename: %b\r\n" % file_name.encode()
     return _small_record(b"warcinfo", record_id, fields, b"application/warc-fields", block)
+
+
+def conversion(record_id: bytes, url: str, html: bytes, original_id: str | None) -> bytes:
+    """A page as a browser has drawn it. `url` keeps its hash route."""
+    target = warc_http.archived_url(url)
+    fields = b"WARC-Date: %b\r\nWARC-Target-URI: %b\r\n" % (warc_date(time.time()), target)
+    if original_id:
+        fields += b"WARC-Refers-To: %b\r\n" % original_id.encode()
+    return _small_record(b"conversion", record_id, fields, RENDERED_TYPE.encode(), html)
+
+
+def rendering_request(url: str) -> tuple[str, str, bytes]:
+    """A made-up method, URL and body, under whose `request_key` a conversion is found."""
+    address, _, route = url.partition("#")
+    return "RENDER", canonical(address), route.encode()
 
 
 class Capture:

@@ -1,0 +1,50 @@
+"""What rendering has shown: where it adds nothing, and what each rendered page last said."""
+
+from __future__ import annotations
+
+from msgspec import msgpack
+
+from webcrawl.frontier import keys
+from webcrawl.frontier.records import encode
+from webcrawl.frontier.store import Store
+
+#: An application is given up after so many pages without a gain, and tried again ever more rarely.
+_TRIES, _FIRST_RETRY = 3, 16
+#: Any more on one host are judged together.
+_APPLICATIONS = 8
+_GAINED = -1
+_decode = msgpack.Decoder(dict[int, int]).decode
+
+
+class Renderings:
+    """An application is the pages of a host that load the same scripts."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def is_worthwhile(self, host_id: bytes, application: int) -> bool:
+        """If not, the page is counted towards the next try."""
+        counts, application = self._counts(host_id, application)
+        fruitless = counts.get(application, 0)
+        if fruitless < _TRIES or (fruitless >= _FIRST_RETRY and fruitless.bit_count() == 1):
+            return True
+        self.learn(host_id, application, gained=False)
+        return False
+
+    def learn(self, host_id: bytes, application: int, *, gained: bool) -> None:
+        counts, application = self._counts(host_id, application)
+        if (fruitless := counts.get(application, 0)) != _GAINED:
+            counts[application] = _GAINED if gained else fruitless + 1
+            self._store.put(keys.RENDERINGS + host_id, encode(counts))
+
+    def _counts(self, host_id: bytes, application: int) -> tuple[dict[int, int], int]:
+        saved = self._store.get(keys.RENDERINGS + host_id)
+        counts = _decode(saved) if saved else {}
+        return counts, application if application in counts or len(counts) < _APPLICATIONS else 0
+
+    def substance(self, url_key: bytes) -> int | None:
+        saved = self._store.get(keys.RENDERINGS + url_key[1:])
+        return int.from_bytes(saved) if saved else None
+
+    def keep_substance(self, url_key: bytes, substance: int) -> None:
+        self._store.put(keys.RENDERINGS + url_key[1:], substance.to_bytes(8))
