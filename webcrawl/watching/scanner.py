@@ -1,0 +1,205 @@
+"""Reads a crawl's new items, and raises the alerts that they call for."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+from uuid import UUID, uuid5
+
+from msgspec import msgpack
+
+from webcrawl.errors import UserError
+from webcrawl.reading import Crawl, Cursor, Item
+from webcrawl.reading.catalogue import url_key
+from webcrawl.reading.explanation import public
+from webcrawl.reading.sources import Line
+from webcrawl.summary import printable
+from webcrawl.urls import normalize
+from webcrawl.watching.copies import Copies
+from webcrawl.watching.pages import Version, compare, loosely
+from webcrawl.watching.queries import Queries
+from webcrawl.watching.records import Alert, Finding, Passage, Watch, plain, timestamp
+from webcrawl.watching.store import Store
+
+_BATCH_ITEMS, _BATCH_BYTES = 2000, 16 << 20
+_LONGEST_TITLE = 200
+_EVENTS = {"query": "match", "text": "copy"}
+
+
+class _Entry(NamedTuple):
+    line: Line
+    item: Item
+
+
+class Scanner:
+    """It holds the watcher's lock. Watches may be added and removed while it runs."""
+
+    def __init__(self, crawl: Crawl, store: Store, warn: Callable[[str], None]) -> None:
+        self._crawl, self._store, self._warn = crawl, store, warn
+        self._watches: dict[int, Watch] = {}
+        self._finders: list[Queries | Copies] = []
+        self._by_url: dict[str, set[int]] = {}
+        # Of the batch in hand.
+        self._cursors: dict[int, Cursor] = {}
+        self._memories: dict[tuple[int, int], bytes] = {}
+
+    def scan(self) -> bool:
+        """Take in one batch, and tell whether there was any."""
+        self._cursors, self._memories = self._store.cursors(), {}
+        if self._cursors.keys() != self._watches.keys():
+            self._load()
+        entries, reached = self._read()
+        if not reached:
+            return False
+        alerts = [*self._changes(entries), *self._matches(entries)]
+        cursors = {
+            watch_id: {
+                **cursor,
+                **{file: max(n, cursor.get(file, 0)) for file, n in reached.items()},
+            }
+            for watch_id, cursor in self._cursors.items()
+        }
+        self._store.advance(cursors, self._memories, alerts)
+        return True
+
+    def _load(self) -> None:
+        listings = self._store.listings()
+        self._watches = {one.id: one.watch for one in listings if one.id in self._cursors}
+        self._cursors = {watch_id: self._cursors[watch_id] for watch_id in self._watches}
+        kinds: dict[str, dict[int, Watch]] = defaultdict(dict)
+        for watch_id, watch in self._watches.items():
+            kinds[watch.kind][watch_id] = watch
+        self._finders = [Queries(kinds["query"]), Copies(kinds["text"])]
+        self._by_url = {}
+        for watch_id, watch in kinds["url"].items():
+            for url in watch.subject.split():
+                self._by_url.setdefault(loosely(url), set()).add(watch_id)
+
+    def _read(self) -> tuple[list[_Entry], dict[str, int]]:
+        """From the place of the watch that is furthest behind."""
+        entries: list[_Entry] = []
+        reached: dict[str, int] = {}
+        if not (cursors := self._cursors.values()):
+            return entries, reached
+        after = {file: min(one.get(file, 0) for one in cursors) for file in next(iter(cursors))}
+        size = 0
+        for line in self._crawl.lines(after=after):
+            reached[line.file] = line.offset + len(line.data)
+            try:
+                entries.append(_Entry(line, line.item()))
+            except UserError as error:
+                self._warn(f"{error}. That item is skipped")
+            size += len(line.data)
+            if len(entries) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
+                break
+        # When a host has moved between workers, its versions are in several logs.
+        return sorted(entries, key=lambda entry: entry.item.string("fetched_at")), reached
+
+    def _is_news(self, watch_id: int, entry: _Entry) -> bool:
+        (line, item), watch = entry, self._watches[watch_id]
+        if line.offset < self._cursors[watch_id].get(line.file, 0):
+            return False
+        if watch.past or line.source.id in watch.sources:
+            return True
+        return (item.string("fetched_at") or watch.added_at) >= watch.added_at
+
+    def _changes(self, entries: Sequence[_Entry]) -> Iterator[Alert]:
+        for entry in entries if self._by_url else ():
+            item = entry.item
+            for watch_id in sorted(self._by_url.get(loosely(item.url), ())):
+                if item.kind == "item" or not self._is_news(watch_id, entry):
+                    continue
+                last, now = self._last_version(watch_id, item), Version.of(item)
+                if last and now.fetched_at < last.fetched_at:
+                    continue
+                yield self._alert(watch_id, entry, *compare(last, item, now))
+                if last and now.gone:
+                    now.text = last.text
+                self._memories[watch_id, url_key(item.url)] = msgpack.encode(now)
+
+    def _last_version(self, watch_id: int, item: Item) -> Version | None:
+        if memory := self._memory(watch_id, item):
+            return msgpack.decode(memory, type=Version)
+        earlier = self._earlier([item])[0]
+        return Version.of(earlier) if earlier else None
+
+    def _matches(self, entries: Sequence[_Entry]) -> Iterator[Alert]:
+        found = [
+            (entries[place], watch_id, finding)
+            for (place, watch_id), finding in self._find([entry.item for entry in entries]).items()
+            if self._is_news(watch_id, entries[place])
+        ]
+        self._recall(found)
+        for entry, watch_id, finding in found:
+            memory = self._memory(watch_id, entry.item)
+            known = msgpack.decode(memory, type=set[int]) if memory else set()
+            if len(new := finding.marks - known) >= finding.least:
+                self._memories[watch_id, url_key(entry.item.url)] = msgpack.encode(known | new)
+                event = _EVENTS[self._watches[watch_id].kind]
+                yield self._alert(watch_id, entry, event, *finding.describe(new))
+
+    def _find(self, items: Sequence[Item]) -> Mapping[tuple[int, int], Finding]:
+        """By the place of the item and the id of the watch, in that order."""
+        found = {(n, key): one for finder in self._finders for n, key, one in finder.find(items)}
+        return {key: found[key] for key in sorted(found)}
+
+    def _recall(self, found: Sequence[tuple[_Entry, int, Finding]]) -> None:
+        """Note what changed documents already held before a watch was added."""
+        firsts: dict[tuple[int, int], Item] = {}
+        for (_, item), watch_id, _ in found:
+            firsts.setdefault((watch_id, url_key(item.url)), item)
+        unknown = {
+            key: item
+            for key, item in firsts.items()
+            if item.fields.get("change") == "changed"
+            and not self._watches[key[0]].past
+            and self._memory(key[0], item) is None
+        }
+        items = list({id(item): item for item in unknown.values()}.values())
+        pairs = [pair for pair in zip(items, self._earlier(items), strict=True) if pair[1]]
+        for (place, watch_id), finding in self._find([old for _, old in pairs if old]).items():
+            item = pairs[place][0]
+            if unknown.get(key := (watch_id, url_key(item.url))) is item:
+                self._memories[key] = msgpack.encode(finding.marks)
+
+    def _earlier(self, items: Sequence[Item]) -> list[Item | None]:
+        """The version before each."""
+        if items:
+            self._crawl.catalogue.refresh()
+        return [self._before(item) for item in items]
+
+    def _before(self, item: Item) -> Item | None:
+        limit = 4
+        while True:
+            latest = self._crawl.catalogue.of_url(item.url, limit)
+            if item in latest[:-1]:
+                return latest[latest.index(item) + 1]
+            if len(latest) < limit:
+                return None
+            limit *= 4
+
+    def _memory(self, watch_id: int, item: Item) -> bytes | None:
+        key = watch_id, url_key(item.url)
+        return self._memories.get(key) or self._store.memory(*key)
+
+    def _alert(
+        self, watch_id: int, entry: _Entry, event: str, summary: str, passages: list[Passage]
+    ) -> Alert:
+        line, item = entry
+        passages = [[(role, printable(text)) for role, text in one if text] for one in passages]
+        passages = [*filter(None, passages)]
+        url = normalize(item.url)
+        return Alert(
+            id=str(uuid5(UUID(self._store.id), f"{watch_id} {line.file} {line.offset}")),
+            watch=watch_id,
+            watch_name=self._watches[watch_id].name,
+            event=event,
+            url=printable(public(url)) if url else "",
+            title=printable(item.title[:_LONGEST_TITLE]),
+            fetched_at=item.string("fetched_at") or None,
+            raised_at=timestamp(),
+            summary=printable(summary),
+            snippet="\n".join(map(plain, passages)),
+            passages=passages,
+        )
