@@ -23,8 +23,10 @@ $(BIN)/pip:
 
 .venv/.crawler: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/python -m compileall -q webcrawl/ webcrawl/spiders/ webcrawl/pipelines/
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q webcrawl/ webcrawl/spiders/ webcrawl/pipelines/
 	touch $@ .venv/.crawler

@@ -12,6 +12,7 @@ from typing import Any
 
 from rocksdict import (
     AccessType,
+    BlockBasedIndexType,
     BlockBasedOptions,
     Cache,
     DBCompressionType,
@@ -34,10 +35,19 @@ def _options() -> Options:
     table = BlockBasedOptions()
     table.set_block_cache(Cache(32 * _MB))
     table.set_block_size(8192)
+    # Each page looks up several keys that are not there. Filters and indexes are read in parts,
+    # through the cache, so that their memory does not grow with the crawl.
+    table.set_bloom_filter(8, False)
+    table.set_index_type(BlockBasedIndexType.two_level_index_search())
+    table.set_partition_filters(True)
+    table.set_cache_index_and_filter_blocks(True)
+    table.set_pin_top_level_index_and_filter(True)
     options = Options(raw_mode=True)
     options.create_if_missing(True)
     options.set_block_based_table_factory(table)
     options.set_write_buffer_size(32 * _MB)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_compression_type(DBCompressionType.lz4())
     options.set_bottommost_compression_type(DBCompressionType.zstd())
     options.set_max_open_files(256)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+import deflate
 from isal import igzip_lib
 
 ACCEPT_ENCODING = b"gzip, deflate, br, zstd"
@@ -95,7 +96,20 @@ def _members(
 def _gzip(body: bytes, room: int, careful_from: int) -> Iterator[bytes]:
     if not body.startswith(_GZIP_MAGIC):
         return iter([body])
+    if (whole := _one_sound_member(body, room)) is not None:
+        return iter([whole])
     return _members(_gzip_member, igzip_lib.IsalError, _GZIP_MAGIC, body, room, careful_from)
+
+
+def _one_sound_member(body: bytes, room: int) -> bytes | None:
+    """The usual case, which libdeflate decodes in half the time. It reads only the first member."""
+    size = int.from_bytes(body[-4:], "little")
+    if 0 < size < room:
+        with suppress(deflate.DeflateError, ValueError):
+            whole = bytes(deflate.gzip_decompress(body, size))
+            if deflate.crc32(whole).to_bytes(4, "little") == body[-8:-4]:
+                return whole
+    return None
 
 
 def _gzip_member() -> igzip_lib.IgzipDecompressor:
