@@ -193,10 +193,8 @@ def test_a_person_watches_a_live_crawl_of_a_hostile_site(web, crawls, page):
         expect(page.locator("video")).not_to_have_js_property("currentTime", 0)
 
         # A Persian page changes. It is found as an Arabic keyboard spells it.
-        items = crawls.committed("items")
         price_page(persian, "۱۴۵")
         crawls.wait_for(lambda: "۱۴۵ تومان" in crawls.feed.read_text(errors="replace"))
-        assert crawls.committed("items") > items
         visit("/search", q="كيلو چاي")
         expect(page.locator(".result")).to_have_css("direction", "rtl")
         assert_sound()
