@@ -8,7 +8,6 @@ every place, and a document is probed at every eighth, so a shared run of 31 is 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -53,8 +52,9 @@ def letters(text: str) -> bytes:
     if text.isascii():
         return fold(text).encode().translate(None, b" ")
     codes = _codes(text)
-    codes = codes[codes > ord(" ")]
-    return (codes + (codes >> 8) * 37).astype(np.uint8).tobytes()
+    # Spaces become 255, as bytes drop them faster than an array does.
+    small = np.minimum((codes + (codes >> 8) * 37).astype(np.uint8), 254)
+    return (small | (codes <= ord(" ")) * np.uint8(255)).tobytes().translate(None, b"\xff")
 
 
 def _grams(data: bytes, step: int) -> NDArray[np.uint64]:
@@ -88,11 +88,12 @@ class _Original:
 
     def _runs(self, document: _Document) -> Iterator[_Run]:
         firsts = np.minimum(self.grams.searchsorted(document.grams), len(self.grams) - 1)
-        starts = np.flatnonzero(self.grams[firsts] == document.grams)
+        is_shared = self.grams[firsts] == document.grams
+        starts, firsts = document.starts[is_shared], firsts[is_shared]
         at = 0
         while at < len(starts):
             start = int(starts[at])
-            places = self._places[firsts[start] :][:_PLACES_TRIED].tolist()
+            places = self._places[firsts[at] :][:_PLACES_TRIED].tolist()
             runs = (
                 _Run(start, place, _shared(document.letters, start, self.letters, place))
                 for place in places
@@ -119,14 +120,12 @@ def _follows(last: _Run, run: _Run) -> bool:
     return gap <= _EDIT and -_GRAM < original_gap <= _EDIT
 
 
-class _Document:
-    def __init__(self, item: Item) -> None:
-        self.text = f"{body_of(item)}\n{item.title}"
-        self.letters = letters(self.text)
-
-    @cached_property
-    def grams(self) -> NDArray[np.uint64]:
-        return _grams(self.letters, 1)
+class _Document(NamedTuple):
+    text: str
+    letters: bytes
+    #: Where the runs start that some watched text may have, and their hashes.
+    starts: NDArray[np.intp]
+    grams: NDArray[np.uint64]
 
 
 class Copies:
@@ -147,16 +146,22 @@ class Copies:
     def find(self, items: Sequence[Item]) -> Iterator[tuple[int, int, Finding]]:
         """The place of an item among `items`, the id of a watch, and what it found."""
         for place, item in enumerate(items if self._originals else ()):
-            document = _Document(item)
-            for watch_id in self._suspects(document):
+            data = letters(text := f"{body_of(item)}\n{item.title}")
+            if not (suspects := self._suspects(data)):
+                continue
+            document = _Document(text, data, *self._sifted(_grams(data, 1)))
+            for watch_id in suspects:
                 original = self._originals[watch_id]
                 finding = _finding(document, original)
                 if finding and not any(map(set(document_tags(item)).issuperset, original.allowed)):
                     yield place, watch_id, finding
 
-    def _suspects(self, document: _Document) -> list[int]:
-        probes = _grams(document.letters, _STEP)
-        probes = np.unique(probes[self._maybe[probes >> self._shift]])
+    def _sifted(self, grams: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
+        kept = np.flatnonzero(self._maybe.take((grams >> self._shift).view(np.int64)))
+        return kept, grams[kept]
+
+    def _suspects(self, data: bytes) -> list[int]:
+        probes = np.unique(self._sifted(_grams(data, _STEP))[1])
         starts, ends = self._grams.searchsorted(probes), self._grams.searchsorted(probes, "right")
         if not (found := np.flatnonzero(starts < ends)).size:
             return []
