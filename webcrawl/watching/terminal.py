@@ -45,7 +45,7 @@ class Terminal:
             notes += [f"feed {printable(route.feed)}"] if route.feed else []
             notes += ["webhook"] if route.webhook else []
             notes += [f"{waiting:,} not posted ({cause or 'not tried yet'})"] if waiting else []
-            row = {"id": watch_id, "kind": watch.kind, "name": watch.name}
+            row: dict[str, object] = {"id": watch_id, "kind": watch.kind, "name": watch.name}
             row |= {"added_at": watch.added_at, "alerts": raised, "feed": route.feed}
             row |= {"webhook": bool(route.webhook), "not_posted": waiting, "error": cause}
             line = f"{watch_id:>3}  {watch.kind:<5}  {watch.name}"
