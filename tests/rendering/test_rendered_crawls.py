@@ -3,11 +3,13 @@
 import gzip
 import json
 import os
+import select
 import shutil
 import signal
 import socket
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -56,7 +58,7 @@ def processes_of(crawls):
 
 def test_applications_are_crawled_in_full_across_a_kill_and_then_replayed(web, crawls):
     paths, hashes = web.site(), web.site()
-    expected = single_page_app(paths, 4) | single_page_app(hashes, 4, "#!", "fa")
+    expected = single_page_app(paths, 3) | single_page_app(hashes, 4, "#!", "fa")
     options = {"seeds": f"{paths.url()},{hashes.url()}", "CHECKPOINT_INTERVAL": 0.05}
     crawls.kill_when(lambda: crawls.committed("rendering/pages") >= 3, render="auto", **options)
     crawls.wait_for(lambda: not processes_of(crawls))
@@ -64,7 +66,7 @@ def test_applications_are_crawled_in_full_across_a_kill_and_then_replayed(web, c
     result = crawls.run(**options)
 
     assert texts(crawls) == expected
-    assert "Rendered 8 pages\n" in result.output
+    assert "Rendered 7 pages\n" in result.output
     assert not any(item["duplicate_of"] or item["near_duplicate_of"] for item in crawls.items())
     assert max(Counter(hit.url for hit in web.hits[before:]).values()) == 1
     assert crawls.archived("conversion") == dict.fromkeys(expected, 1)
@@ -120,7 +122,9 @@ def test_a_script_reaches_no_server_that_the_crawl_may_not(web, crawls):
         const reply = await post("/graphql", JSON.stringify({{query: "{{ title }}"}}));
         app.append(await reply.text());
     """
-    seeds = f"{shell(site, '/', source)},{private_seed.page('/')}"
+    other_port = socket.create_server((private_seed.host, 0))
+    neighbour = "fetch('http://{}:{}/')".format(*other_port.getsockname())
+    seeds = f"{shell(site, '/', source)},{shell(private_seed, '/', neighbour)}"
     # The page's address is allowed as a public one would be, and the other seed's only as a seed.
     result = crawls.run(seeds=seeds, render="auto", deny="denied", ALLOWED_NETWORKS=site.host)
 
@@ -132,10 +136,8 @@ def test_a_script_reaches_no_server_that_the_crawl_may_not(web, crawls):
         *("/robots.txt", "/", "/bounce", "/graphql")
     }
     assert [json.loads(hit.body) for hit in site.hits if hit.body] == [{"query": "{ title }"}]
-    for listener, receive in (stream, stream.accept), (datagrams, lambda: datagrams.recv(1)):
-        with listener, pytest.raises(BlockingIOError):
-            listener.setblocking(False)
-            receive()
+    with stream, datagrams, other_port:
+        assert not select.select([stream, datagrams, other_port], [], [], 0)[0]
 
 
 def test_waiting_for_turns_is_no_hang_and_a_hang_costs_one_page(web, crawls):
@@ -227,11 +229,23 @@ def test_without_a_browser_nothing_is_asked_and_shells_are_only_counted(web, cra
     assert "/app.js" not in site.requested()
 
 
-def test_a_browser_that_will_not_start_loses_no_page(web, crawls):
+def test_no_page_is_lost_to_a_broken_browser_a_stop_or_an_outage(web, crawls):
     site = web.site()
     expected = single_page_app(site, 1)
     broken = shutil.which("false")
     result = crawls.run(seeds=site.url(), render="always", RENDER_BROWSER=broken, expect=1)
     assert f"Cannot start {broken}" in result.output
+
+    data = site.answer(replace(site.hits[0], target="/api/"))
+    site.add("/api/", Reply(delay=60))
+    stopped = crawls.kill_when(lambda: "/api/" in site.requested(), signal=signal.SIGINT)
+    assert "Traceback" not in stopped.output
+    assert not processes_of(crawls)
+
+    site.add("/api/", Reply(status=503))
+    assert "its scripts or data did not load 1" in crawls.run(RETRY_TIMES=0, expect=1).output
+
+    site.add("/api/", data)
     crawls.run()
     assert texts(crawls) == expected
+    assert crawls.archived("conversion") == {site.url(): 1}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from functools import partial
+from typing import NamedTuple
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -11,11 +12,13 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from webcrawl.components.clearance import PRIVATE_ADDRESS
+from webcrawl.components.downloader import judge_error
 from webcrawl.components.redirects import location_of
 from webcrawl.components.session import Session
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.frontier.records import MEDIA, Entry
 from webcrawl.net.addresses import AddressRule
+from webcrawl.policies.politeness import strike_for_status
 from webcrawl.policies.scope import prefix_of
 from webcrawl.rendering.cache import SharedAnswers
 from webcrawl.rendering.needs import Answer, Ask, is_needed
@@ -41,6 +44,18 @@ _NOT_SHOWN = (
 )
 
 
+class Trouble(NamedTuple):
+    """A request that a page had to do without."""
+
+    outcome: str
+    may_pass: bool
+    is_own_site: bool
+
+
+def _is_same_site(url: str, other: str) -> bool:
+    return registered_domain(host_of(url)) == registered_domain(host_of(other))
+
+
 def answer_of(response: Response) -> Answer:
     headers = {
         name: b"\n".join(values).decode("latin-1")
@@ -58,22 +73,23 @@ class PageRequests:
         self._shared = SharedAnswers(_CACHE_BYTES)
 
     async def fetch(
-        self, page: Request, page_url: str, troubles: set[str], ask: Ask
+        self, page: Request, page_url: str, troubles: set[Trouble], ask: Ask
     ) -> Answer | None:
-        """Follows redirects, as the browser would not ask for them. Notes why it gives None."""
+        """Follows redirects, as the browser would not ask for them. Notes what goes wrong."""
         try:
             for _ in range(_REDIRECTS + 1):
                 await self._check(page, page_url, ask.url)
                 answer = await self._share(page, page_url, ask)
+                if strike_for_status(answer.status):
+                    outcome = f"failed/HTTP {answer.status}"
+                    troubles.add(Trouble(outcome, True, _is_same_site(ask.url, page_url)))
                 if not 300 <= answer.status < 400:
-                    if answer.status >= 500 or answer.status == 429:
-                        troubles.add(f"failed/HTTP {answer.status}")
                     return answer
                 if (onward := _redirected(ask, answer)) is None:
                     break
                 ask = onward
         except Exception as error:
-            troubles.add(error.outcome if isinstance(error, TurnedAway) else "failed/no answer")
+            troubles.add(Trouble(*judge_error(error), _is_same_site(ask.url, page_url)))
             logger.debug("No answer for %s, which %s asked for: %r", ask.url, page.url, error)
         return None
 
@@ -101,8 +117,7 @@ class PageRequests:
 
     async def _share(self, page: Request, page_url: str, ask: Ask) -> Answer:
         # Another site's script must not act on, or read, a session that the crawl has there.
-        is_own = registered_domain(host_of(ask.url)) == registered_domain(host_of(page_url))
-        with_cookies = is_own and not page.meta.get("dont_merge_cookies")
+        with_cookies = _is_same_site(ask.url, page_url) and not page.meta.get("dont_merge_cookies")
         headers = {k: v for k, v in ask.headers.items() if not k.startswith(_NOT_SENT)}
         download = partial(self._download, page, ask._replace(headers=headers), with_cookies)
         key = ask.url, with_cookies and repr(page.meta.get("cookiejar"))

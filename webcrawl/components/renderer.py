@@ -15,9 +15,10 @@ from scrapy.http import HtmlResponse, Response
 
 from webcrawl.components import internals
 from webcrawl.components.opening import Configurable
-from webcrawl.components.page_requests import PageRequests, answer_of
+from webcrawl.components.page_requests import PageRequests, Trouble, answer_of
 from webcrawl.components.rendering import (
     AUTO,
+    FORBIDDEN,
     NOT_WORTHWHILE,
     PAGES_RENDERED,
     RENDER,
@@ -155,7 +156,7 @@ class Renderer:
         document = answer_of(response)
         media_type = "application/xhtml+xml" if "xhtml" in content_type else "text/html"
         document.headers["content-type"] = f"{media_type}; charset={encoding}"
-        troubles: set[str] = set()
+        troubles: set[Trouble] = set()
         fetch = partial(self._requests.fetch, request, url, troubles)
         job = Job(archived_url(url).decode(), document, fetch, self._is_stopping)
         async with self._lines.setdefault(host_id, asyncio.Lock()):
@@ -167,12 +168,15 @@ class Renderer:
                 before = Document(url, response.body, content_type)
                 gained = body is not None and has_gained(before, Document(url, body, RENDERED_TYPE))
                 # An outage says nothing of what rendering would add.
-                if gained or all(trouble.startswith("skipped/") for trouble in troubles):
+                if gained or not any(trouble.may_pass for trouble in troubles):
                     self._renderings.learn(host_id, application, gained=gained)
-        if troubles:
-            causes = ", ".join(sorted(trouble.partition("/")[2] for trouble in troubles))
+        if troubles and body is not None:
+            if visit and self._is_ours:
+                _put_off_if_starved(visit, body, troubles)
+            outcomes = {trouble.outcome for trouble in troubles}
+            causes = ", ".join(sorted(outcome.partition("/")[2] for outcome in outcomes))
             logger.info("Rendered %s without some of its requests (%s)", job.url, causes)
-            self._count(visit, WITHHELD + " by robots.txt" * (DISALLOWED in troubles))
+            self._count(visit, FORBIDDEN if DISALLOWED in outcomes else WITHHELD)
         return body
 
     def _is_stopping(self) -> bool:
@@ -228,6 +232,13 @@ class Renderer:
 
     def _count(self, visit: Visit | None, name: str) -> None:
         _once(visit, partial(self._session.tally.update, (name,)))
+
+
+def _put_off_if_starved(visit: Visit, body: bytes, troubles: set[Trouble]) -> None:
+    """A page that its own site's outage has left empty is tried once more, later."""
+    has_outage = any(trouble.may_pass and trouble.is_own_site for trouble in troubles)
+    if has_outage and not visit.lease.entry.postponed and is_shell(body.decode()):
+        raise TurnedAway("parked/its scripts or data did not load")
 
 
 def _once(visit: Visit | None, step: Callable[[], object]) -> None:

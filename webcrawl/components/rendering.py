@@ -21,8 +21,8 @@ RENDER, AUTO = "render", "auto"
 #: The flag of a response that has been rendered.
 RENDERED = "rendered"
 #: Counts, by what came of a page.
-PAGES_RENDERED, NOT_WORTHWHILE, UNRENDERED, WITHHELD = (
-    f"rendering/{name}" for name in ("pages", "not worthwhile", "failed", "withheld")
+PAGES_RENDERED, NOT_WORTHWHILE, UNRENDERED, FORBIDDEN, WITHHELD = (
+    f"rendering/{name}" for name in ("pages", "not worthwhile", "failed", "forbidden", "withheld")
 )
 
 

@@ -10,6 +10,7 @@ from scrapy import Request
 from webcrawl.arguments import choice
 from webcrawl.components.rendering import (
     AUTO,
+    FORBIDDEN,
     NOT_WORTHWHILE,
     PAGES_RENDERED,
     RENDER,
@@ -36,7 +37,7 @@ _MOST_LINKS = 8
 _OUTCOMES = {
     NOT_WORTHWHILE: "left unrendered where rendering added nothing",
     UNRENDERED: "hung or crashed, and kept as sent",
-    f"{WITHHELD} by robots.txt": "lacked a script or data that robots.txt forbids",
+    FORBIDDEN: "lacked a script or data that robots.txt forbids",
     WITHHELD: "had a request fail or refused",
 }
 

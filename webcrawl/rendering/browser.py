@@ -13,11 +13,58 @@ from playwright import async_api as playwright
 
 from webcrawl.errors import UserError
 from webcrawl.rendering.chromium import FLAGS
+from webcrawl.rendering.scripts import PREPARE
 from webcrawl.rendering.tab import Job, Limits, RenderError, Tab
 
 #: Tall, so that what loads as it scrolls into view is in view.
 _VIEWPORT: playwright.ViewportSize = {"width": 1280, "height": 4000}
 _CLOSING_SECONDS = 15
+#: Playwright keeps some memory for each request until its context closes.
+_PAGES_IN_A_WINDOW = 100
+
+
+class _Window:
+    """A context, which shares no process or storage with another. It shows one page at a time.
+
+    Opening one costs more than most pages do, so it is used again.
+    """
+
+    def __init__(self) -> None:
+        self.context: playwright.BrowserContext | None = None
+        self.tab: Tab | None = None
+        self._pages_left = _PAGES_IN_A_WINDOW
+
+    async def open_page(
+        self, chromium: playwright.Browser, user_agent: str | None
+    ) -> playwright.Page:
+        if self.context is None:
+            self.context = await chromium.new_context(
+                user_agent=user_agent,
+                viewport=_VIEWPORT,
+                service_workers="block",
+                accept_downloads=False,
+                bypass_csp=True,
+            )
+            await self.context.route("**/*", self._route)
+            await self.context.add_init_script(PREPARE)
+            await self.context.new_page()  # a window closes with its last tab
+        return await self.context.new_page()
+
+    async def _route(self, route: playwright.Route) -> None:
+        # The page may close at any moment, and then there is no one to answer.
+        with suppress(Exception):
+            await (self.tab.route(route) if self.tab else route.abort())
+
+    async def clean_up(self) -> bool:
+        """Whether it is fit for another page, with nothing left of the last."""
+        tab, self.tab, self._pages_left = self.tab, None, self._pages_left - 1
+        with suppress(Exception):
+            if tab and self.context and self._pages_left:
+                async with asyncio.timeout(_CLOSING_SECONDS):
+                    await tab.close()
+                    await self.context.clear_cookies()
+                return len(self.context.pages) == 1
+        return False
 
 
 class Browser:
@@ -26,6 +73,7 @@ class Browser:
         self._tabs, self._starting = asyncio.Semaphore(tabs), asyncio.Lock()
         self._driver: playwright.Playwright | None = None
         self._chromium: playwright.Browser | None = None
+        self._idle: list[_Window] = []
 
     async def render(self, job: Job) -> str:
         """The page's HTML. Raises RenderError, or UserError if Chromium cannot be started."""
@@ -43,25 +91,22 @@ class Browser:
         raise RenderError("the browser crashed")
 
     async def _render_in(self, chromium: playwright.Browser, job: Job) -> str:
-        context = None
+        window, is_clean = self._idle.pop() if self._idle else _Window(), False
         try:
-            # Each page has a context, and so storage and processes, of its own.
             async with asyncio.timeout(_CLOSING_SECONDS + self._limits.seconds):
-                context = await chromium.new_context(
-                    user_agent=self._user_agent,
-                    viewport=_VIEWPORT,
-                    service_workers="block",
-                    accept_downloads=False,
-                    bypass_csp=True,
-                )
-                page = await context.new_page()
-            return await Tab(page, job, self._limits).render()
+                page = await window.open_page(chromium, self._user_agent)
+            window.tab = Tab(page, job, self._limits)
+            html = await window.tab.render()
+            is_clean = await window.clean_up()
+            return html
         except RenderError:
             raise
         except Exception as error:  # Playwright raises a bare Exception if its driver has died
             raise RenderError("crashed") from error
         finally:
-            if not await _close(context) or not chromium.is_connected():
+            if is_clean and chromium is self._chromium:
+                self._idle.append(window)
+            elif not await _close(window.context) or not chromium.is_connected():
                 await self._retire(chromium)
 
     async def _running(self) -> playwright.Browser:
@@ -84,7 +129,7 @@ class Browser:
 
     async def _retire(self, chromium: playwright.Browser) -> None:
         if chromium is self._chromium:
-            self._chromium = None
+            self._chromium, self._idle = None, []
             await _close(chromium)
 
     async def _stop_driver(self) -> None:

@@ -15,6 +15,8 @@ _LARGEST_POST = 64 * 1024
 _SEARCHES = ("search", "_search", "_msearch", "multi-search", "multi_search", "queries")
 _GRAPHQL_START = re.compile(r"\s*+(?:#[^\n]*+\s*+)*+(?:\{|query\b|fragment\b)")
 _GRAPHQL_WRITE = re.compile(r"(?:^|\})(?:[\s,\ufeff]|#[^\r\n]*+)*+(?:mutation|subscription)\b")
+#: A long poll would hold the host's one connection until it timed out.
+_LONG_POLL = re.compile(r"[?&]transport=(?:polling|longPolling)|/sockjs|/cometd|/message-bus/")
 #: They only count visits or sell space, and every site would wait on their one clock.
 _TRACKERS = frozenset(
     {
@@ -51,6 +53,10 @@ class _Operation(Struct):
 
 def is_needed(ask: Ask) -> bool:
     if ask.kind not in _KINDS or registered_domain(host_of(ask.url)) in _TRACKERS:
+        return False
+    if ask.kind != "script" and (
+        _LONG_POLL.search(ask.url) or ask.headers.get("accept") == "text/event-stream"
+    ):
         return False
     if any("method-override" in name or name == "x-http-method" for name in ask.headers):
         return False

@@ -14,8 +14,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from webcrawl.rendering.needs import Answer, Ask, is_needed
-from webcrawl.rendering.scripts import PREPARE, SNAPSHOT
-from webcrawl.urls import normalize
+from webcrawl.rendering.scripts import SNAPSHOT
+from webcrawl.urls import normalize, origin_of
 
 if TYPE_CHECKING:
     from playwright.async_api import Page, Request, Route
@@ -60,6 +60,7 @@ class Tab:
         self._page, self._job, self._limits = page, job, limits
         self._open: set[asyncio.Task[Answer | None]] = set()
         self._asked: Counter[str] = Counter()
+        self._unanswered: set[str] = set()
         self._received = 0
         self._has_document = self._has_crashed = self._is_over = False
         #: Where its scripts tried to go. They become links.
@@ -100,10 +101,8 @@ class Tab:
 
     async def _settle(self) -> None:
         page, spent = self._page, asyncio.Event()
-        await page.context.route("**/*", self._route)
-        await page.add_init_script(PREPARE)
         await page.goto(self._job.url, wait_until="commit", timeout=0)
-        devtools = await page.context.new_cdp_session(page)
+        devtools = self._devtools = await page.context.new_cdp_session(page)
         devtools.on("Emulation.virtualTimeBudgetExpired", lambda _: spent.set())
         page.on("close", lambda _: spent.set())
         for budget in _ROUNDS:
@@ -122,19 +121,24 @@ class Tab:
             while self._open:
                 await asyncio.wait(self._open)
 
-    async def _route(self, route: Route) -> None:
-        # The page may close at any moment, and then there is no one to answer.
-        with suppress(Exception):
-            answer = None
-            try:
-                answer = await self._answer(route.request)
-            finally:
-                if answer is None:
-                    await route.abort()
-            if answer:
-                await route.fulfill(status=answer.status, headers=answer.headers, body=answer.body)
+    async def close(self) -> None:
+        storage = {"origin": origin_of(self._job.url), "storageTypes": "all"}
+        await self._devtools.send("Storage.clearDataForOrigin", storage)
+        await self._page.close()
+
+    async def route(self, route: Route) -> None:
+        answer = None
+        try:
+            answer = await self._answer(route.request)
+        finally:
+            if answer is None:
+                await route.abort()
+        if answer:
+            await route.fulfill(status=answer.status, headers=answer.headers, body=answer.body)
 
     async def _answer(self, request: Request) -> Answer | None:
+        if request.frame.page is not self._page:  # a pop-up, or the page before
+            return None
         if request.is_navigation_request():
             return self._navigate(request)
         if request.resource_type == "stylesheet":
@@ -143,12 +147,13 @@ class Tab:
             return None
         body = request.post_data_buffer or b""
         ask = Ask(url, request.resource_type, request.method, request.headers, body)
-        if not is_needed(ask) or not self._can_afford(url.partition("?")[0]):
+        if not is_needed(ask) or not self._can_afford(path := url.partition("?")[0]):
             return None
         self._open.add(task := asyncio.create_task(self._job.fetch(ask)))
         task.add_done_callback(self._open.discard)
         await asyncio.wait([task])
         if task.cancelled() or (answer := task.result()) is None:
+            self._unanswered.add(path)
             return None
         self._received += len(answer.body)
         return answer if self._received <= _BYTES_FOR_A_PAGE else None
@@ -165,7 +170,8 @@ class Tab:
 
     def _can_afford(self, path: str) -> bool:
         if (
-            self._asked[path] >= _REQUESTS_FOR_A_PATH
+            path in self._unanswered
+            or self._asked[path] >= _REQUESTS_FOR_A_PATH
             or self._asked.total() >= self._limits.requests
             or self._received > _BYTES_FOR_A_PAGE
         ):
