@@ -22,7 +22,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.crawler: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[search]'
 	$(BIN)/python -m compileall -q webcrawl/ webcrawl/spiders/ webcrawl/pipelines/
 	touch $@
 

@@ -51,8 +51,8 @@ def pages(urls, hosts):
 
 async def admit(folder, urls, hosts):
     state, frontier = open_frontier(folder)
-    tenths = [time.monotonic()]
-    next_commit = tenths[0] + 1
+    tenths, began = [time.process_time()], time.monotonic()
+    next_commit = began + 1
     for number, links in enumerate(pages(urls, hosts)):
         via, depth = keys.URLS + random.randbytes(17), number.bit_length() // 4
         state.admission.admit_links(links, depth, -depth, via, time.time())
@@ -60,14 +60,14 @@ async def admit(folder, urls, hosts):
             await state.commit()
             next_commit = time.monotonic() + 1
         if (number + 1) * LINKS_PER_PAGE >= len(tenths) * urls / 10:
-            tenths.append(time.monotonic())
+            tenths.append(time.process_time())
     await state.commit()
-    seconds, cpu = time.monotonic() - tenths[0], time.process_time()
+    seconds, cpu = time.monotonic() - began, time.process_time()
     state.close()
     disk = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     print(f"admitted {frontier.queued:,} URLs on {frontier.live_hosts:,} hosts")
     print(f"  {urls / seconds:,.0f} a second, {urls / cpu:,.0f} a CPU second")
-    print(f"  last tenth at {(tenths[1] - tenths[0]) / (tenths[-1] - tenths[-2]):.0%} of the first")
+    print(f"  last tenth at {(tenths[1] - tenths[0]) / (tenths[-1] - tenths[-2]):.0%} of the first, by CPU")
     print(f"  {peak_mb()} MB of memory, {disk / urls:.1f} bytes of disk a URL")
 
 

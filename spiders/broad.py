@@ -36,6 +36,7 @@ FEATURES = {
     "webcrawl.features.sitemaps.Sitemaps": 300,
     "webcrawl.features.forms.Forms": 350,
     "webcrawl.features.media.Media": 400,
+    "webcrawl.features.rendering.Rendering": 450,
     "webcrawl.features.novelty.Novelty": 500,
 }
 

@@ -168,6 +168,8 @@ def _replace_components(settings: Settings, *, ordinary: bool) -> None:
             # A user who names the stock component has chosen it, or chosen to have none.
             if ours and order is not None and stock not in settings[setting]:
                 base[ours] = order
+    # It sees a response after retries, redirects and decompression, and before most of the user's.
+    settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + "rendering.RenderMiddleware"] = 545
     extensions = settings["EXTENSIONS_BASE"]
     for switch, extension in _OPTIONAL_EXTENSIONS.items():
         if not settings.getbool(switch):

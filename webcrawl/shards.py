@@ -18,6 +18,15 @@ PRIVATE_MARK = "~"
 _REGISTRIES = frozenset({"ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org", "sch"})
 
 
+def owner_of(host: str) -> str:
+    """The domain that was paid for, even where it lends out subdomains, as github.io does."""
+    labels = host.rstrip(".").split(".")
+    if not labels[-1].isdigit():
+        in_registry = len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _REGISTRIES
+        labels = labels[-3 if in_registry else -2 :]
+    return ".".join(labels)
+
+
 @lru_cache(maxsize=16_384)
 def shard_of(host: str) -> int:
     """The same for all hosts of a registered domain.
@@ -26,11 +35,7 @@ def shard_of(host: str) -> int:
     """
     if host.startswith(PRIVATE_MARK):
         return PRIVATE_SHARD
-    labels = host.rstrip(".").split(".")
-    if not labels[-1].isdigit():
-        in_registry = len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _REGISTRIES
-        labels = labels[-3 if in_registry else -2 :]
-    return xxh3_64_intdigest(".".join(labels).encode()) % SHARDS
+    return xxh3_64_intdigest(owner_of(host).encode()) % SHARDS
 
 
 def deal(workers: Collection[str]) -> dict[str, frozenset[int]]:

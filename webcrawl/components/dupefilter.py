@@ -20,6 +20,7 @@ from webcrawl.frontier.records import Entry
 from webcrawl.frontier.seen import SeenSet
 from webcrawl.frontier.store import Store
 from webcrawl.shards import SHARDS
+from webcrawl.rendering.routes import route_of
 from webcrawl.urls import canonical, host_of, normalize
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,8 @@ logger = logging.getLogger(__name__)
 def frontier_url(request: Request) -> str:
     """The request's URL in normal form. All URLs of another scheme share one made-up host."""
     url = request.url
+    if "#" in url and request.meta.get("render") and (address := normalize(url)):
+        return address + route_of(url)
     return normalize(url) or f"other://{quote(url.partition(':')[0], '')}/{quote(url, '')}"
 
 

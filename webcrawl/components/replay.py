@@ -41,7 +41,7 @@ class Replay:
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
         self._crawler, self._session = crawler, Session.of(crawler)
-        self._captures = Captures(options.replay_folders(settings), self._session.folder.path)
+        self.captures = Captures(options.replay_folders(settings), self._session.folder.path)
         self._transport = Transport(crawler)
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._reads_robots = isinstance(crawler.spider, Configurable)
@@ -72,7 +72,7 @@ class Replay:
 
     async def _find(self, request: Request, url: str) -> Exchange | None:
         limit = int(request.meta.get("download_maxsize", self._max_size)) or None
-        find = partial(self._captures.find, request.method, url, request.body)
+        find = partial(self.captures.find, request.method, url, request.body)
         try:
             capture = find(SPILL_AT if KEEP in request.meta else limit)
             if capture and KEEP in request.meta and len(capture.exchange.body) == SPILL_AT:
@@ -112,7 +112,7 @@ class Replay:
         session = self._session
         # Seeds proper are exempt from `allow` and `deny`, which are here to choose among them.
         depth = int(bool(session.bounds.allow or session.bounds.deny))
-        for batch in self._captures.pages():
+        for batch in self.captures.pages():
             now = int(clock.now())
             for url in filter(None, map(normalize, batch)):
                 session.admission.admit(Entry(url, depth, found_at=now, seed=True))
@@ -120,5 +120,5 @@ class Replay:
             await asyncio.sleep(0)
 
     async def _close(self) -> None:
-        self._captures.close()
+        self.captures.close()
         await self._transport.close()

@@ -21,7 +21,12 @@ _SCHEMA = (
     .field("language", "html::attr(lang)")
     .field("title", "title::text")
     .field("icon_title", "svg title::text")
-    .many("link", "link[href]", {name: f"::attr({name})" for name in ("rel", "href", "type")})
+    .many(
+        "link or form",  # together, they cost no more than one
+        ":is(link[href], form)",
+        {name: f"link::attr({name})" for name in ("rel", "href", "type")}
+        | {name: f"form::attr({name})" for name in ("action", "method")},
+    )
     .many(
         "meta",
         "meta[content]",
@@ -56,6 +61,8 @@ class Markup:
     wording: list[str] = field(default_factory=list)
     feeds: list[str] = field(default_factory=list)
     robots: list[str] = field(default_factory=list)
+    #: The action of each form that does not post.
+    form_actions: list[str] = field(default_factory=list)
     #: Whether it has a tag that shows media, and the kind of each address that meta tags name.
     has_embeds: bool = False
     shared_media: dict[str, str] = field(default_factory=dict)
@@ -71,9 +78,11 @@ def read_markup(html: str, agent: str) -> Markup:
     """Scan `html`. `agent` is the lower-case name under which meta tags may address us."""
     found = guarded(_SCHEMA.extract, html).to_dict()
     markup = Markup(found["hrefs"] + found["frames"], found["wording"], base=found["base"])
-    for link in found["link"]:
-        if link["rel"] and link["href"]:
-            _read_link(markup, link["rel"].lower().split(), link["href"], link["type"] or "")
+    for tag in found["link or form"]:
+        if tag["rel"] and tag["href"]:
+            _read_link(markup, tag["rel"].lower().split(), tag["href"], tag["type"] or "")
+        elif tag["href"] is None and (tag["method"] or "").lower() != "post":
+            markup.form_actions.append(tag["action"] or "")
     meta = _read_meta(markup, found["meta"], agent)
     markup.has_embeds = found["embed"] is not None
     if markup.shared_media:

@@ -65,7 +65,7 @@ class Media(Feature):
             request.headers.update({"Accept": "*/*", "Accept-Encoding": "identity"})
 
     def read_page(self, visit: Visit, document: Document, page: Page) -> None:
-        self._referrers.reading = visit.key, document
+        visit.deferred.append(partial(setattr, self._referrers, "reading", (visit.key, document)))
         if not self._wanted or not (embeds := document.embeds):
             return
         depth, now = visit.lease.entry.depth + 1, int(clock.now())

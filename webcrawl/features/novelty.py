@@ -73,11 +73,15 @@ class Novelty(Feature):
     def claim(self, visit: Visit, response: Response) -> None:
         self._body = response.body  # for `read_page`, which follows at once
         host, entry = visit.lease.host, visit.lease.entry
+        if entry.is_submission:
+            return
         if self._on and response.status in (404, 410) and entry.lane == PAGES and not visit.revisit:
             self._traps.learn(host, entry, Sighting(entry.url, visit.key, Yield.NOTHING, [], None))
 
     def read_page(self, visit: Visit, document: Document, page: Page) -> None:
         host, entry = visit.lease.host, visit.lease.entry
+        if entry.is_submission:  # results quote the records, which would then seem to be old
+            return
         if self._extractor == "none":
             text, sketch = "", Sketch(xxh3_64_hexdigest(self._body).encode())
         else:

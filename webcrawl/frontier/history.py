@@ -64,6 +64,11 @@ class History:
         key = keys.HOSTS + keys.host_id(name)
         return next((decode_host(saved) for s in self._stores if (saved := s.get(key))), None)
 
+    def hosts(self) -> Iterator[HostRecord]:
+        """While a shard moves, its hosts may come twice."""
+        for store in self._stores:
+            yield from (decode_host(saved) for _, saved in store.scan(keys.HOSTS))
+
     def decisions(self) -> Iterator[tuple[str, list[str]]]:
         """Each host that has retired patterns or ignored parameters, with their names."""
         for store in self._stores:

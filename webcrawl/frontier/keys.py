@@ -29,6 +29,7 @@ TRAPS = b"t"
 URLS = b"u"
 VERSIONS = b"v"
 UNDECIDED = b"w"
+RENDERINGS = b"x"
 
 SHARDED_TABLES = [bytes((letter,)) for letter in b"abcdefghijklmnopqrstuvwxyz"]
 

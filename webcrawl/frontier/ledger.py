@@ -67,7 +67,7 @@ class Visit:
     marks: Marks | None = None
     #: A check of a document that has been counted, so its outcome is not counted again.
     revisit: bool = False
-    #: What its item says of it: "new", "changed" or "gone".
+    #: What its item says: "new", "changed" or "gone". A revisit with no item has other words.
     change: str = "new"
     #: For a revisit: finds the archived response that a new one only repeats.
     repeats: Callable[[Exchange], Original | None] | None = None

@@ -18,6 +18,8 @@ PAGES, MEDIA = 0, 1
 REVISITS = 2
 #: The hint that marks an entry as a sitemap or a feed, and not a page.
 SITEMAP = "sitemap"
+#: The hint that marks an entry as the submission of a search form.
+FORM = "form"
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -46,6 +48,10 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     #: It has been fetched before, and is to be checked for a change.
     revisit: bool = False
 
+    @property
+    def is_submission(self) -> bool:
+        return bool(self.hints and FORM in self.hints)
+
     def as_revisit(self) -> Entry:
         lane = REVISITS if self.lane == PAGES else self.lane
         return structs.replace(self, lane=lane, revisit=True, unfiltered=True)
@@ -60,6 +66,8 @@ class Marks(Struct, array_like=True, omit_defaults=True, gc=False):
     body: int = 0
     gist: int = 0
     substance: int = 0
+    #: A hash of the links that are followed even if the page has not changed.
+    leads: int = 0
     soft_404: bool = False
 
 

@@ -74,7 +74,9 @@ class CrawlState:
         for listener in self.shard_listeners:
             listener(shards)
 
-    async def commit(self, before_writing: Callable[[], Awaitable[None]] | None = None) -> Changes:
+    async def commit(
+        self, before_writing: Callable[[Changes], Awaitable[None]] | None = None
+    ) -> Changes:
         for save in *self.savers, self.ledger.save, self.frontier.save:
             save()
         frontier = self.frontier

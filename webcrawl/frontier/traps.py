@@ -60,7 +60,7 @@ class Traps:
             return None
         if entry.lane != PAGES or not entry.depth or entry.unfiltered or self._trusted(entry.url):
             return None
-        if (objection := self._objection(host, lore, entry)) is None:
+        if entry.is_submission or (objection := self._objection(host, lore, entry)) is None:
             return None
         reason, decision, evidence = objection
         key = key_of(host, entry)

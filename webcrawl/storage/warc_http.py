@@ -86,6 +86,11 @@ def archived_request_head(head: bytes, has_body: bool) -> bytes:
     return _USERINFO.sub(b"://", head) if b"@" in head else head
 
 
+def without_framing(head: bytes) -> bytes:
+    """For a head that is replayed with another payload than its own."""
+    return _FRAMING.sub(b"\n" + _RENAMED, head)
+
+
 def restored_head(head: bytes) -> bytes:
     """An archived head with its headers under the names they came with."""
     return _RENAMED_FRAMING.sub(b"\n", head)
