@@ -162,6 +162,7 @@ def test_waiting_for_turns_is_no_hang_and_a_hang_costs_one_page(web, crawls):
     assert found[site.url()].split() == ["part0", "part1", "part2", "part3", "late"]
     assert min(b.start - a.start for a, b in pairwise(site.hits)) > 0.8
     assert found.keys() == {site.url(), hanging.url(), after, moved}
+    assert {item["url"] for item in crawls.items() if item["rendered"]} == {site.url(), after}
     assert "Rendered 2 pages; 1 hung or crashed" in result.output
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from scrapy import Request
+from scrapy.http import Response
 
 from webcrawl.arguments import choice
 from webcrawl.components.rendering import (
@@ -14,6 +15,7 @@ from webcrawl.components.rendering import (
     NOT_WORTHWHILE,
     PAGES_RENDERED,
     RENDER,
+    RENDERED,
     UNRENDERED,
     WITHHELD,
 )
@@ -73,8 +75,12 @@ class Rendering(Feature):
                 for name in "If-None-Match", "If-Modified-Since":  # they speak only of the shell
                     request.headers.pop(name, None)
 
+    def claim(self, visit: Visit, response: Response) -> None:
+        self._flags = response.flags  # for `read_page`, which follows at once
+
     def read_page(self, visit: Visit, document: Document, page: Page) -> None:
         if self._mode or self._replays:
+            page.rendered = RENDERED in self._flags
             if not document.nofollow:
                 document.add_links(_hash_routes(document))
             return
