@@ -73,7 +73,7 @@ def test_urls_in_an_argument(spec, expected):
         "https://a.test/,news\nhttps://b.test/,shop\n",
         "ردیف,آدرس سایت\n۱,a.test\n۲,b.test\n",
         "sep=;\nnom;lien\nA;a.test\nB;b.test\n",
-        gzip.compress(b"1,a.test\n2,b.test\n"),
+        gzip.compress(b"1,a.test\n2,b.test\n", mtime=0),
     ],
 )
 def test_files_as_people_keep_them(saved, content):

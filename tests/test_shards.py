@@ -44,11 +44,12 @@ def beat(board, names="ab"):
 
 def test_the_crawl_is_over_only_when_all_have_read_their_mail_since_all_fell_quiet():
     board, watch = quiet_board(), Watch(10)
-    assert not watch.is_over(board)
-    assert not any(watch.is_over(beat(board, "a")) for _ in range(5))
-    assert not watch.is_over(beat(board))
+    assert not watch.is_over(board, 0, 0)
+    assert not any(watch.is_over(beat(board, "a"), 0, 0) for _ in range(5))
+    assert not watch.is_over(beat(board), 0, 0)
     board.members["b"].activity += 1  # a letter had been on its way
-    assert [watch.is_over(beat(board)) for _ in range(3)] == [False, False, True]
+    assert [watch.is_over(beat(board), 0, 0) for _ in range(3)] == [False, False, True]
+    assert [watch.is_over(beat(board), now, linger=5) for now in (4, 6)] == [False, True]
 
 
 def test_an_outage_of_the_hub_is_not_held_against_the_other_members():

@@ -53,7 +53,7 @@ def test_an_entry_keeps_what_is_said_of_it():
     [
         "\ufeff\n\n<?xml version='1.0'?><?xml-stylesheet href='s'?><!-- <rss> -->" + urlset("/a"),
         urlset("/a").encode("utf-16"),
-        gzip.compress(gzip.compress(urlset("/a").encode())),
+        gzip.compress(gzip.compress(urlset("/a").encode(), mtime=0), mtime=0),
         urlset("\n<![CDATA[ /a ]]>\n", "mailto:me@example.org", ""),
         urlset("/a") + "<!-- <url><loc>/hidden</loc></url> -->",
         urlset("/a", "/cut-in-half")[:-25],

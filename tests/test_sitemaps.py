@@ -3,8 +3,6 @@
 import gzip
 import json
 
-from conftest import wait_until
-
 from webcrawl.testing import Reply
 
 
@@ -122,8 +120,8 @@ def test_why_reads_a_running_crawl(web, crawls):
     site.page("/خبر", links=["/broken", "/slow", "/waiting"])
     site.page("/slow", delay=100)
     crawls.start(seeds=home, CHECKPOINT_INTERVAL=0.05, sitemaps="off")
-    wait_until(lambda: "/slow" in site.requested())
-    wait_until(lambda: why(crawls, site.url("/broken"))[0]["state"] == "failed")
+    crawls.wait_for(lambda: "/slow" in site.requested())
+    crawls.wait_for(lambda: why(crawls, site.url("/broken"))[0]["state"] == "failed")
 
     urls = [site.url(target) for target in ("/broken", "/waiting", "/old/")]
     result = crawls.command("why", crawls.folder, *urls)

@@ -9,8 +9,8 @@ from random import Random
 from urllib.parse import parse_qsl, urlencode
 
 import pytest
-from conftest import Crawls
 
+from tests.conftest import Crawls
 from webcrawl.testing import Reply, Web, prose
 
 BOILERPLATE = prose("boilerplate", words=250)

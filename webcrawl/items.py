@@ -49,6 +49,8 @@ class Page(DocumentItem):
     near_duplicate_of: str | None = None
     #: It came with status 200, but says that there is no such page.
     soft_404: bool = False
+    #: Its text and links are those that a browser drew.
+    rendered: bool = False
     text: str | None = None
 
 

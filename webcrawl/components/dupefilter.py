@@ -19,8 +19,8 @@ from webcrawl.frontier import keys
 from webcrawl.frontier.records import Entry
 from webcrawl.frontier.seen import SeenSet
 from webcrawl.frontier.store import Store
-from webcrawl.shards import SHARDS
 from webcrawl.rendering.routes import route_of
+from webcrawl.shards import SHARDS
 from webcrawl.urls import canonical, host_of, normalize
 
 logger = logging.getLogger(__name__)

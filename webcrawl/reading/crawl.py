@@ -12,6 +12,7 @@ from webcrawl.reading.catalogue import Catalogue
 from webcrawl.reading.derived import derived_folder
 from webcrawl.reading.records import MAX_BODY, Item, StoredPage
 from webcrawl.reading.sources import Cursor, Line, Source, iter_lines
+from webcrawl.rendering.routes import route_of
 from webcrawl.seed_urls import to_url
 from webcrawl.storage.links import PageLinks, iter_links
 from webcrawl.urls import normalize
@@ -114,9 +115,9 @@ class Crawl:
 
     def _items_of(self, url: str, limit: int) -> list[Item]:
         self.catalogue.refresh()
-        spellings = filter(
-            None, dict.fromkeys([to_url(url), url.encode(errors="replace").decode()])
-        )
+        address, written = to_url(url), url.encode(errors="replace").decode()
+        routed = address and address + route_of(url)
+        spellings = filter(None, dict.fromkeys([routed, address, written]))
         return next(filter(None, (self.catalogue.of_url(one, limit) for one in spellings)), [])
 
     def _archived(self, url: str) -> tuple[Path, WarcPosition] | None:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from webcrawl.errors import UserError
 from webcrawl.frontier.history import History, Known
 from webcrawl.frontier.records import State
+from webcrawl.rendering.routes import route_of
 from webcrawl.seed_urls import shown, to_url, why_not
 from webcrawl.summary import printable
 from webcrawl.urls import host_of, origin_of
@@ -45,7 +46,7 @@ _ESCAPED_TEXT = re.compile(r"(?:%[89A-Fa-f][0-9A-Fa-f])+")
 def explain(history: History, text: str, arguments: dict[str, Any]) -> dict[str, Any]:
     if (url := to_url(text)) is None:
         raise UserError(f"{shown(text)}: {why_not(text)}")
-    if (known := history.find(url)) is None:
+    if (known := history.find(url + route_of(text)) or history.find(url)) is None:
         similar = [public(other) for other in _spellings(url) if history.find(other)]
         host = history.host(host_of(url))
         note = "No seed, page or sitemap that has been read names it."
