@@ -16,7 +16,7 @@ import warcio
 from scrapy.exporters import JsonLinesItemExporter
 
 from webcrawl.exchange import Exchange, WarcPosition
-from webcrawl.seeds import read_seeds
+from webcrawl.seeds.reader import read_seeds
 from webcrawl.storage.itemlog import encode_item
 from webcrawl.storage.outputs import Outputs
 from webcrawl.storage.warc import WarcWriter, iter_responses

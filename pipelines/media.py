@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 
-from webcrawl.components.attachments import Attachments
-from webcrawl.components.file_requests import NotFetched, StoppedError
-from webcrawl.components.shelving import Arrival, Shelver
+from webcrawl.components.media.attachments import Attachments
+from webcrawl.components.media.file_requests import NotFetched, StoppedError
+from webcrawl.components.media.shelving import Arrival, Shelver
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.frontier.ledger import Visit
 from webcrawl.items import DocumentItem, MediaItem

@@ -15,8 +15,8 @@ from scrapy.utils.conf import build_component_list
 from scrapy.utils.misc import load_object
 
 from webcrawl import clock
-from webcrawl.components.order_options import ORDER_ARGUMENTS, read_order
 from webcrawl.components.seeded import SeededSpider
+from webcrawl.components.startup.order_options import ORDER_ARGUMENTS, read_order
 from webcrawl.extraction.page import Document, PageLimits, sniff_kind
 from webcrawl.features.base import Feature, Output, provenance
 from webcrawl.frontier.ledger import PAGE, Visit

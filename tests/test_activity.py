@@ -6,10 +6,10 @@ from random import Random
 import pytest
 
 from webcrawl.dashboard import text
-from webcrawl.dashboard.changes import changed_passages
 from webcrawl.dashboard.charts import Window, charts
 from webcrawl.dashboard.folders import Folders
 from webcrawl.dashboard.recent import Recent
+from webcrawl.extraction.changes import changed_passages
 from webcrawl.policies.politeness import HostClock, Politeness
 from webcrawl.reading import Crawl
 from webcrawl.storage import series

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from webcrawl.components.order_options import read_order
+from webcrawl.components.startup.order_options import read_order
 from webcrawl.errors import UserError
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint

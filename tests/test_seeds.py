@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from webcrawl.errors import UserError
-from webcrawl.seeds import LONGEST_LINE, check_seeds, read_seeds
+from webcrawl.seeds.reader import LONGEST_LINE, check_seeds, read_seeds
 from webcrawl.urls import normalize
 
 BOTH = ["https://a.test/", "https://b.test/"]

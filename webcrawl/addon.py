@@ -13,10 +13,10 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings, default
 from scrapy.utils.reactor import is_reactor_installed
 
 from webcrawl import __version__, defaults
-from webcrawl.components import options
-from webcrawl.components.logs import report_user_error
-from webcrawl.components.migration import replace_scrapy_redis
-from webcrawl.components.opening import Configurable
+from webcrawl.components.cluster.migration import replace_scrapy_redis
+from webcrawl.components.reporting.logs import report_user_error
+from webcrawl.components.startup import options
+from webcrawl.components.startup.opening import Configurable
 from webcrawl.errors import UserError
 from webcrawl.feeds import split_feeds
 
@@ -26,7 +26,7 @@ _DOWNLOAD = "scrapy.downloadermiddlewares."
 #: Stock components and what takes their place. None: the downloader or the scheduler does it.
 _MIDDLEWARES: dict[str, str | None] = {
     _DOWNLOAD + "robotstxt.RobotsTxtMiddleware": None,
-    _DOWNLOAD + "stats.DownloaderStats": _OURS + "stock_stats.DownloaderStats",
+    _DOWNLOAD + "stats.DownloaderStats": _OURS + "reporting.stock_stats.DownloaderStats",
     _DOWNLOAD + "redirect.RedirectMiddleware": _OURS + "redirects.RedirectMiddleware",
     _DOWNLOAD + "cookies.CookiesMiddleware": _OURS + "cookies.CookiesMiddleware",
 }
@@ -111,8 +111,8 @@ class Addon:
         if settings.getpriority("FEEDS") != SETTINGS_PRIORITIES["cmdline"]:
             _force(settings, FEEDS={})
         settings.set("HOST_BACKOFF", 0.1, settings.getpriority("HOST_BACKOFF") or 0)
-        del settings["EXTENSIONS_BASE"][_OURS + "report.Report"]
-        settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + "report.InspectionReport"] = 1
+        del settings["EXTENSIONS_BASE"][_OURS + "reporting.report.Report"]
+        settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + "reporting.report.InspectionReport"] = 1
 
 
 def _force(settings: BaseSettings, **values: Any) -> None:
@@ -169,13 +169,13 @@ def _replace_components(settings: Settings, *, ordinary: bool) -> None:
             if ours and order is not None and stock not in settings[setting]:
                 base[ours] = order
     # It sees a response after retries, redirects and decompression, and before most of the user's.
-    settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + "rendering.RenderMiddleware"] = 545
+    settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + "rendering.middleware.RenderMiddleware"] = 545
     extensions = settings["EXTENSIONS_BASE"]
     for switch, extension in _OPTIONAL_EXTENSIONS.items():
         if not settings.getbool(switch):
             extensions.pop(extension, None)
-    extensions.update({_OURS + "session.Session": -2, _OURS + "report.Report": -1})
-    extensions[_OURS + "metrics.Metrics"] = -3
+    extensions.update({_OURS + "session.Session": -2, _OURS + "reporting.report.Report": -1})
+    extensions[_OURS + "reporting.metrics.Metrics"] = -3
     extensions["webcrawl.mining.fill_rates.FillRates"] = 0
     settings["SPIDER_MIDDLEWARES_BASE"][_OURS + "start.SeedingMiddleware"] = 0
 

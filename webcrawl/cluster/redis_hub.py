@@ -29,7 +29,7 @@ from webcrawl.errors import UserError
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Changes
 from webcrawl.shards import SHARDS
-from webcrawl.summary import printable
+from webcrawl.terminal.summary import printable
 
 _KEYS_PER_SCAN = 1000
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
-from webcrawl.endings import exit_status
-from webcrawl.progress import showing_progress
+from webcrawl.terminal.endings import exit_status
+from webcrawl.terminal.progress import showing_progress
 
 
 class Command(ScrapyCommand):

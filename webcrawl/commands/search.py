@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
-from webcrawl.endings import exit_status
 from webcrawl.errors import UserError
-from webcrawl.progress import showing_progress
-from webcrawl.summary import printable
+from webcrawl.terminal.endings import exit_status
+from webcrawl.terminal.progress import showing_progress
+from webcrawl.terminal.summary import printable
 
 if TYPE_CHECKING:
     from webcrawl.search import Hit, Results

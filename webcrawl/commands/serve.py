@@ -12,7 +12,7 @@ from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
 from webcrawl.errors import UserError
-from webcrawl.summary import printable
+from webcrawl.terminal.summary import printable
 
 
 class Command(ScrapyCommand):

@@ -14,10 +14,10 @@ from scrapy.exceptions import UsageError
 from scrapy.settings import BaseSettings
 
 from webcrawl.cluster.overview import Overview, of_folder, of_redis
-from webcrawl.components.options import redis_url
+from webcrawl.components.startup.options import redis_url
 from webcrawl.errors import UserError
 from webcrawl.storage.folder import CrawlFolder, Status
-from webcrawl.summary import printable, summary_lines
+from webcrawl.terminal.summary import printable, summary_lines
 
 #: Long enough for each worker of a live crawl to commit again, which gives its rate.
 _SAMPLE_SECONDS = 1.5

@@ -19,7 +19,7 @@ from scrapy.http import Response
 from webcrawl.errors import UserError
 from webcrawl.mining import MiningSpider
 from webcrawl.mining.context import PageTooCostlyError
-from webcrawl.summary import printable
+from webcrawl.terminal.summary import printable
 
 if TYPE_CHECKING:
     from webcrawl.mining.miner import Miner
@@ -44,7 +44,7 @@ class Command(ScrapyCommand):
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         from webcrawl.mining.miner import Miner
         from webcrawl.mining.rules import read_rules
-        from webcrawl.seeds import read_seeds
+        from webcrawl.seeds.reader import read_seeds
 
         if len(args) not in (1, 2):
             raise UsageError

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
-from webcrawl.endings import exit_status
 from webcrawl.errors import UserError
+from webcrawl.terminal.endings import exit_status
 
 _OPTIONS = {
     "add": ("query", "url", "text", "file", "except", "name", "past", "feed", "webhook"),

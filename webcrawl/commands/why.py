@@ -15,7 +15,7 @@ from webcrawl.errors import UserError
 from webcrawl.frontier.history import History
 from webcrawl.frontier.records import SITEMAP
 from webcrawl.storage.folder import CrawlFolder
-from webcrawl.summary import printable
+from webcrawl.terminal.summary import printable
 
 
 class Command(ScrapyCommand):

@@ -26,9 +26,9 @@ from webcrawl.components.intake import KEEP
 from webcrawl.components.internals.chains import DownloadChain, shorten_pipelines
 from webcrawl.components.internals.signals import QuickSignals, has_receivers
 from webcrawl.components.internals.trip import OneTaskTrips
-from webcrawl.components.opening import Configurable
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
+from webcrawl.components.startup.opening import Configurable
 from webcrawl.components.throttle import Booking, TurnedAway, describe, note_answer, note_error
 from webcrawl.components.transport import Transport, exchange_of, scrapy_error
 from webcrawl.components.trips import Trip

@@ -13,11 +13,12 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from webcrawl import clock
-from webcrawl.components import internals, options
+from webcrawl.components import internals
 from webcrawl.components.intake import KEEP, TOO_LARGE, size_limits, unwanted
-from webcrawl.components.opening import Configurable
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
+from webcrawl.components.startup import options
+from webcrawl.components.startup.opening import Configurable
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.components.transport import Transport
 from webcrawl.errors import UserError

@@ -27,10 +27,10 @@ from webcrawl.components.codec import (
 )
 from webcrawl.components.dupefilter import BloomDupeFilter, OwnFilter, fingerprint, frontier_url
 from webcrawl.components.internals.crawl_spider import take_shortcuts
-from webcrawl.components.opening import Configurable
 from webcrawl.components.robots import DISALLOWED
 from webcrawl.components.session import Session
 from webcrawl.components.start import asker, is_starting
+from webcrawl.components.startup.opening import Configurable
 from webcrawl.components.trips import Trip
 from webcrawl.frontier.frontier import Lease, key_of
 from webcrawl.frontier.ledger import Visit

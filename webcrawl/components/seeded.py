@@ -24,7 +24,7 @@ from webcrawl.errors import UserError
 from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import Entry
 from webcrawl.policies.scope import Bounds
-from webcrawl.seeds import check_seeds, read_seeds
+from webcrawl.seeds.reader import check_seeds, read_seeds
 
 #: Short enough that loading does not show up as the hosts' latency.
 _SEEDS_PER_TURN = 500

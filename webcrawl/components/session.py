@@ -12,12 +12,13 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 
 from webcrawl import clock
-from webcrawl.components import internals, options
+from webcrawl.components import internals
 from webcrawl.components.archiving import Archiving
 from webcrawl.components.clearance import Clearance
-from webcrawl.components.meter import Meter
-from webcrawl.components.opening import Configurable, open_crawl
-from webcrawl.components.team import Team
+from webcrawl.components.cluster.team import Team
+from webcrawl.components.reporting.meter import Meter
+from webcrawl.components.startup import options
+from webcrawl.components.startup.opening import Configurable, open_crawl
 from webcrawl.components.throttle import BAD_CERTIFICATE, NO_SUCH_HOST, Throttle
 from webcrawl.components.trips import Trips
 from webcrawl.errors import UserError
@@ -29,7 +30,7 @@ from webcrawl.frontier.state import CrawlState
 from webcrawl.net.addresses import AddressRule
 from webcrawl.shards import PRIVATE_SHARD, SHARDS
 from webcrawl.storage.folder import Status
-from webcrawl.summary import parked_urls
+from webcrawl.terminal.summary import parked_urls
 
 logger = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import NotSupported
 from scrapy.http import Response
 
-from webcrawl.components.opening import Configurable
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
+from webcrawl.components.startup.opening import Configurable
 from webcrawl.shards import shard_of
 from webcrawl.urls import host_of, normalize
 

@@ -14,7 +14,7 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from webcrawl import clock
-from webcrawl.components.meter import Meter
+from webcrawl.components.reporting.meter import Meter
 from webcrawl.components.throttle import Booking
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.ledger import Ledger, Visit

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from webcrawl.dashboard import text
-from webcrawl.dashboard.changes import changed_passages
 from webcrawl.dashboard.folders import Folders, Totals
 from webcrawl.dashboard.query import Query
 from webcrawl.errors import UserError
+from webcrawl.extraction.changes import changed_passages
 from webcrawl.frontier.versions import FAILED, UNCHANGED, Timeline
 from webcrawl.reading import Item
 from webcrawl.reading.catalogue import short_hash
-from webcrawl.seed_urls import shown, to_url, why_not
+from webcrawl.seeds.typed_urls import shown, to_url, why_not
 
 _VERSIONS_SHOWN = 20
 _LONGEST_TEXT, _MOST_PARAGRAPHS, _LONGEST_VALUE, _MOST_FIELDS = 100_000, 2000, 2000, 200

@@ -20,7 +20,7 @@ from webcrawl.dashboard.folders import Folders, Totals
 from webcrawl.dashboard.query import Query
 from webcrawl.errors import UserError
 from webcrawl.reading import Crawl
-from webcrawl.summary import by_cause
+from webcrawl.terminal.summary import by_cause
 
 _View = Callable[[Folders, Totals, Query], views.Variables]
 

@@ -13,9 +13,9 @@ from webcrawl.dashboard.folders import Folders, Totals
 from webcrawl.dashboard.hosts import COLUMNS
 from webcrawl.dashboard.query import Query
 from webcrawl.errors import UserError
-from webcrawl.seed_urls import to_url
+from webcrawl.seeds.typed_urls import to_url
 from webcrawl.storage.failures import latest_failures
-from webcrawl.summary import by_cause, parked_urls
+from webcrawl.terminal.summary import by_cause, parked_urls
 
 Variables = dict[str, Any]
 

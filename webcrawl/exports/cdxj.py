@@ -14,10 +14,10 @@ import msgspec
 
 from webcrawl.errors import UserError
 from webcrawl.exports.surt import surt
-from webcrawl.progress import Progress
 from webcrawl.reading import Crawl, Cursor
 from webcrawl.storage.warc import Prefix
 from webcrawl.storage.warc_records import METHOD_FIELD
+from webcrawl.terminal.progress import Progress
 
 _HEAD_READ = 16_384
 _CONTENT_TYPE = re.compile(rb"\ncontent-type:[ \t]*([!-:<-~]{1,200})", re.IGNORECASE)

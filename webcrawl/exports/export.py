@@ -17,9 +17,9 @@ from webcrawl.exports import cdxj
 from webcrawl.exports.rows import Chosen, Items, Links, Rows
 from webcrawl.exports.wacz import write_wacz
 from webcrawl.extras import require
-from webcrawl.progress import Progress
 from webcrawl.reading import Crawl
 from webcrawl.storage.spreadsheet import Table, cell, cells
+from webcrawl.terminal.progress import Progress
 
 FORMATS = ("jsonl", "csv", "parquet", "cdxj", "wacz")
 _ALIASES = {"jl": "jsonl", "ndjson": "jsonl", "jsonlines": "jsonl", "pq": "parquet"}

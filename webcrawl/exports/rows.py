@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 
 from webcrawl.errors import UserError
-from webcrawl.progress import Progress
 from webcrawl.reading import Crawl
 from webcrawl.reading.catalogue import short_hash
 from webcrawl.reading.sources import Line, bytes_between, iter_lines
-from webcrawl.seed_urls import shown
+from webcrawl.seeds.typed_urls import shown
 from webcrawl.storage.links import PageLinks, iter_links
+from webcrawl.terminal.progress import Progress
 
 Row = dict[str, Any]
 

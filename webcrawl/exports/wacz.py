@@ -17,9 +17,9 @@ import msgspec
 from webcrawl import __version__
 from webcrawl.errors import UserError
 from webcrawl.exports import cdxj
-from webcrawl.progress import Progress
 from webcrawl.reading import Crawl, Cursor
 from webcrawl.reading.sources import Line, iter_lines
+from webcrawl.terminal.progress import Progress
 
 #: A viewer fetches one block of the index for each URL, not all of it.
 _LINES_PER_BLOCK = 1024

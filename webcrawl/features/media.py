@@ -11,8 +11,8 @@ from scrapy.http import Response
 from webcrawl import clock
 from webcrawl.arguments import choice
 from webcrawl.components.intake import KEEP, TOO_LARGE, body_of, unwanted
+from webcrawl.components.media.shelving import FETCHED, Arrival
 from webcrawl.components.seeded import SeededSpider
-from webcrawl.components.shelving import FETCHED, Arrival
 from webcrawl.errors import UserError
 from webcrawl.extraction.directives import robots_directives
 from webcrawl.extraction.page import Document, sniff_kind

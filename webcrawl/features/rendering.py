@@ -9,7 +9,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from webcrawl.arguments import choice
-from webcrawl.components.rendering import (
+from webcrawl.components.rendering.middleware import (
     AUTO,
     FORBIDDEN,
     NOT_WORTHWHILE,

@@ -26,7 +26,7 @@ from webcrawl.frontier.records import Entry, Original, State, UrlRecord, encode
 from webcrawl.frontier.schedule import Schedule
 from webcrawl.frontier.versions import CHANGED, FAILED, GONE, KINDS, NEW, UNCHANGED, Check, Tracked
 from webcrawl.items import DocumentItem, Image, Page, Pdf, Video
-from webcrawl.summary import by_cause
+from webcrawl.terminal.summary import by_cause
 from webcrawl.urls import host_of
 
 _ITEMS: dict[str, type[DocumentItem]] = {

@@ -16,7 +16,7 @@ from webcrawl.components.seeded import SeededSpider
 from webcrawl.components.session import Session
 from webcrawl.mining.responses import sources
 from webcrawl.mining.spider import MiningSpider, count_unreadable
-from webcrawl.summary import by_cause
+from webcrawl.terminal.summary import by_cause
 
 #: Some spiders use data as keys.
 _MOST_FIELDS = 100

@@ -19,7 +19,7 @@ from webcrawl.frontier.ledger import Visit
 from webcrawl.mining.context import PageTooCostlyError
 from webcrawl.mining.responses import header, source_of
 from webcrawl.policies.scope import Bounds
-from webcrawl.summary import printable
+from webcrawl.terminal.summary import printable
 from webcrawl.urls import resolve_all
 
 if TYPE_CHECKING:

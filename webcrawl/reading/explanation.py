@@ -11,8 +11,8 @@ from webcrawl.errors import UserError
 from webcrawl.frontier.history import History, Known
 from webcrawl.frontier.records import State
 from webcrawl.rendering.routes import route_of
-from webcrawl.seed_urls import shown, to_url, why_not
-from webcrawl.summary import printable
+from webcrawl.seeds.typed_urls import shown, to_url, why_not
+from webcrawl.terminal.summary import printable
 from webcrawl.urls import host_of, origin_of
 
 _STATES = {

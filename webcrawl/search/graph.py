@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from webcrawl.progress import Progress
 from webcrawl.reading.catalogue import short_hash
 from webcrawl.reading.derived import Database
 from webcrawl.search.pagerank import pagerank, save_ranks
 from webcrawl.storage.links import PageLinks
+from webcrawl.terminal.progress import Progress
 from webcrawl.urls import canonical
 
 TABLES = """

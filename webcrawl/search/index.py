@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import tantivy
 
 from webcrawl.errors import UserError
-from webcrawl.progress import Progress
 from webcrawl.reading import Crawl
 from webcrawl.reading.derived import Database
 from webcrawl.search.indexer import TABLES, Indexer, ranks_path
@@ -18,6 +17,7 @@ from webcrawl.search.ranking import Ranking
 from webcrawl.search.results import Hit, Results
 from webcrawl.search.schema import open_index
 from webcrawl.search.snippets import Highlighter
+from webcrawl.terminal.progress import Progress
 
 
 class SearchIndex:

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import tantivy
 
-from webcrawl.progress import Progress
 from webcrawl.reading import Crawl, Item
 from webcrawl.reading.catalogue import Snapshot, short_hash, url_key
 from webcrawl.reading.derived import Database
@@ -22,6 +21,7 @@ from webcrawl.search import graph
 from webcrawl.search.graph import Graph, node_of
 from webcrawl.search.schema import SCHEMA, body_of, is_searchable, open_index, to_document
 from webcrawl.storage.links import iter_links
+from webcrawl.terminal.progress import Progress
 
 TABLES = f"""{graph.TABLES}
 CREATE TABLE IF NOT EXISTS documents(

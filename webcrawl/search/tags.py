@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from webcrawl import persian
 from webcrawl.reading import Item
-from webcrawl.seed_urls import shown
+from webcrawl.seeds.typed_urls import shown
 from webcrawl.urls import canonical, host_of, normalize, origin_of
 
 _TYPES = {"page": "page", "html": "page", "pdf": "pdf", "image": "image", "video": "video"}

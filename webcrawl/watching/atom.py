@@ -11,7 +11,7 @@ from lxml import etree
 from lxml.builder import ElementMaker
 
 from webcrawl.errors import UserError
-from webcrawl.summary import printable
+from webcrawl.terminal.summary import printable
 from webcrawl.watching.records import Alert, Passage, timestamp
 from webcrawl.watching.store import Store
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from webcrawl.dashboard.changes import changed_passages
+from webcrawl.extraction.changes import changed_passages
 from webcrawl.reading import Item
 from webcrawl.search.schema import body_of
 from webcrawl.urls import canonical

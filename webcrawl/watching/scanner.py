@@ -14,7 +14,7 @@ from webcrawl.reading import Crawl, Cursor, Item
 from webcrawl.reading.catalogue import url_key
 from webcrawl.reading.explanation import public
 from webcrawl.reading.sources import Line
-from webcrawl.summary import printable
+from webcrawl.terminal.summary import printable
 from webcrawl.urls import normalize
 from webcrawl.watching.copies import Copies
 from webcrawl.watching.pages import Version, compare, loosely

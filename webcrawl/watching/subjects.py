@@ -12,8 +12,8 @@ from webcrawl.reading import Crawl
 from webcrawl.reading.explanation import public, readable
 from webcrawl.search import parse_query
 from webcrawl.search.tags import filter_tags
-from webcrawl.seed_urls import HTTP, shown, to_url, why_not
-from webcrawl.summary import printable
+from webcrawl.seeds.typed_urls import HTTP, shown, to_url, why_not
+from webcrawl.terminal.summary import printable
 from webcrawl.watching.copies import FEWEST_LETTERS, letters
 from webcrawl.watching.records import Route, Watch, timestamp
 from webcrawl.watching.store import Store

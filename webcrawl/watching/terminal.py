@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from webcrawl.reading.explanation import readable
-from webcrawl.summary import printable
+from webcrawl.terminal.summary import printable
 from webcrawl.watching.records import Alert, bracketed
 from webcrawl.watching.store import Store
 from webcrawl.watching.webhooks import backlog

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from webcrawl.errors import UserError
 from webcrawl.reading import Crawl
-from webcrawl.summary import printable
+from webcrawl.terminal.summary import printable
 from webcrawl.watching import subjects
 from webcrawl.watching.atom import write_feed
 from webcrawl.watching.records import Route, Watch

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from webcrawl.errors import UserError
-from webcrawl.seed_urls import FILE_ENDINGS, HAS_PATH, HTTP, PADDING, shown, to_url, why_not
+from webcrawl.seeds.typed_urls import FILE_ENDINGS, HAS_PATH, HTTP, PADDING, shown, to_url, why_not
 from webcrawl.urls import normalize
 
 _SEPARATORS = "\t,;|"

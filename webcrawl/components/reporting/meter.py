@@ -14,7 +14,7 @@ from webcrawl.frontier.ledger import PAGE
 from webcrawl.frontier.state import CrawlState
 from webcrawl.storage import series
 from webcrawl.storage.failures import FailureLog, failures_path
-from webcrawl.summary import by_cause
+from webcrawl.terminal.summary import by_cause
 
 logger = logging.getLogger(__name__)
 

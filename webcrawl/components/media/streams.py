@@ -14,8 +14,8 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from webcrawl.components import internals
-from webcrawl.components.file_requests import NotFetched, StoppedError, fetch_file
 from webcrawl.components.intake import TOO_LARGE, body_of, start_of
+from webcrawl.components.media.file_requests import NotFetched, StoppedError, fetch_file
 from webcrawl.components.session import Session
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.extraction.sniffing import sniff_kind

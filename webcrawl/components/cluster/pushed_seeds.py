@@ -15,11 +15,11 @@ from scrapy.crawler import Crawler
 from webcrawl import clock
 from webcrawl.cluster.node import Node
 from webcrawl.components import internals
-from webcrawl.components.opening import Configurable
+from webcrawl.components.startup.opening import Configurable
 from webcrawl.errors import UserError
 from webcrawl.frontier.records import Entry
 from webcrawl.frontier.state import CrawlState
-from webcrawl.seed_urls import PADDING, shown, to_url, why_not
+from webcrawl.seeds.typed_urls import PADDING, shown, to_url, why_not
 
 logger = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 
 from webcrawl.components import internals
-from webcrawl.components.file_requests import StoppedError
 from webcrawl.components.intake import TOO_LARGE, size_limits
+from webcrawl.components.media.file_requests import StoppedError
+from webcrawl.components.media.streams import gather_stream
 from webcrawl.components.session import Session
-from webcrawl.components.streams import gather_stream
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.errors import UserError
 from webcrawl.media.jobs import Description, Job

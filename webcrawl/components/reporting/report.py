@@ -14,12 +14,12 @@ from scrapy.utils.log import get_scrapy_root_handler
 
 from webcrawl import clock
 from webcrawl.cluster.workers import ask_for_restart
-from webcrawl.components import scrapyd_job
 from webcrawl.components.session import Session
+from webcrawl.components.startup import scrapyd_job
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.frontier.ledger import PAGE
 from webcrawl.storage.folder import Status
-from webcrawl.summary import by_cause, parked_urls, progress_line, summary_lines
+from webcrawl.terminal.summary import by_cause, parked_urls, progress_line, summary_lines
 
 if TYPE_CHECKING:
     from rich.live import Live

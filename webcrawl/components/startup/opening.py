@@ -16,8 +16,8 @@ from webcrawl.arguments import REVISITING
 from webcrawl.cluster.board import Board
 from webcrawl.cluster.rebalance import rebalance
 from webcrawl.cluster.workers import assignment, die_with_parent
-from webcrawl.components import options, scrapyd_job
 from webcrawl.components.internals import launch
+from webcrawl.components.startup import options, scrapyd_job
 from webcrawl.errors import UserError
 from webcrawl.frontier.ledger import Visit
 from webcrawl.policies.scope import Bounds

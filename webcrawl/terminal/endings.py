@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 
 from webcrawl.errors import UserError
-from webcrawl.summary import printable
+from webcrawl.terminal.summary import printable
 
 
 def exit_status(work: Callable[[], int]) -> int:

@@ -14,9 +14,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
 from webcrawl.components import internals
-from webcrawl.components.opening import Configurable
-from webcrawl.components.page_requests import PageRequests, Trouble, answer_of
-from webcrawl.components.rendering import (
+from webcrawl.components.rendering.middleware import (
     AUTO,
     FORBIDDEN,
     NOT_WORTHWHILE,
@@ -26,8 +24,10 @@ from webcrawl.components.rendering import (
     UNRENDERED,
     WITHHELD,
 )
+from webcrawl.components.rendering.page_requests import PageRequests, Trouble, answer_of
 from webcrawl.components.robots import DISALLOWED
 from webcrawl.components.session import Session
+from webcrawl.components.startup.opening import Configurable
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange

@@ -19,9 +19,9 @@ from webcrawl.cluster.node import Node
 from webcrawl.cluster.rebalance import shares
 from webcrawl.cluster.workers import Workers
 from webcrawl.components import internals
-from webcrawl.components.loans import Loans
-from webcrawl.components.opening import Configurable, Opening
-from webcrawl.components.pushed_seeds import PushedSeeds, linger
+from webcrawl.components.cluster.loans import Loans
+from webcrawl.components.cluster.pushed_seeds import PushedSeeds, linger
+from webcrawl.components.startup.opening import Configurable, Opening
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.ledger import PAGE

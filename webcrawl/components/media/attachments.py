@@ -15,10 +15,10 @@ from scrapy.exceptions import DropItem
 from scrapy.http import Response, TextResponse
 from xxhash import xxh3_128_digest
 
-from webcrawl.components.file_requests import NotFetched, StoppedError, fetch_file
 from webcrawl.components.intake import body_of, start_of, unwanted
+from webcrawl.components.media.file_requests import NotFetched, StoppedError, fetch_file
+from webcrawl.components.media.shelving import FETCHED, Arrival, Shelver
 from webcrawl.components.session import Session
-from webcrawl.components.shelving import FETCHED, Arrival, Shelver
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.frontier import keys

@@ -13,14 +13,14 @@ from scrapy.exceptions import NotConfigured
 
 from webcrawl.cluster.overview import of_folder
 from webcrawl.cluster.workers import assignment
-from webcrawl.components import options
-from webcrawl.components.meter import LATENCY_SUM
+from webcrawl.components.reporting.meter import LATENCY_SUM
 from webcrawl.components.session import Session
+from webcrawl.components.startup import options
 from webcrawl.errors import UserError
 from webcrawl.extras import require
 from webcrawl.storage.folder import CrawlFolder, Status
 from webcrawl.storage.series import BUCKETS
-from webcrawl.summary import by_cause, parked_urls
+from webcrawl.terminal.summary import by_cause, parked_urls
 
 if TYPE_CHECKING:
     from prometheus_client import Metric

@@ -5,7 +5,7 @@ from __future__ import annotations
 from scrapy.settings import BaseSettings, default_settings
 
 from webcrawl import defaults
-from webcrawl.components.options import redis_url
+from webcrawl.components.startup.options import redis_url
 
 # Its scheduler and filter cannot be built on this Scrapy, and its stats collector blocks.
 _SUBSTITUTES = {

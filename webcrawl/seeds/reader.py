@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from webcrawl.errors import UserError
-from webcrawl.seed_lines import SeedLines
-from webcrawl.seed_urls import looks_like_file, shown, split_list, to_url, why_not
+from webcrawl.seeds.lines import SeedLines
+from webcrawl.seeds.typed_urls import looks_like_file, shown, split_list, to_url, why_not
 
 LONGEST_LINE = 1 << 20
 

@@ -10,11 +10,11 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from webcrawl.components.opening import Configurable
 from webcrawl.components.session import Session
+from webcrawl.components.startup.opening import Configurable
 
 if TYPE_CHECKING:
-    from webcrawl.components.renderer import Renderer
+    from webcrawl.components.rendering.renderer import Renderer
 
 #: The meta key, and its value for "only if it is an empty shell".
 RENDER, AUTO = "render", "auto"
@@ -39,7 +39,7 @@ class RenderMiddleware:
 
     @cached_property
     def _renderer(self) -> Renderer:
-        from webcrawl.components.renderer import Renderer
+        from webcrawl.components.rendering.renderer import Renderer
 
         return Renderer(self._crawler)
 

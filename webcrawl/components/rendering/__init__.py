@@ -1,0 +1,1 @@
+"""Puts a browser between a response and its spider."""

@@ -1,0 +1,1 @@
+"""Logs, statistics, metrics and the summary of a running crawl."""

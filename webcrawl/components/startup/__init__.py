@@ -1,0 +1,1 @@
+"""What is settled before any request: the options, and which crawl this is."""

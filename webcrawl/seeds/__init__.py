@@ -1,0 +1,1 @@
+"""Seed URLs, from the lists and tables that people keep them in."""
