@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
@@ -150,6 +151,9 @@ class Session:
         return task
 
     def _start(self) -> None:
+        # What start-up made stays, and a page's objects are freed as soon as it is done.
+        gc.freeze()
+        gc.set_threshold(20_000)
         self._committer = self.watch(self._keep_committing())
         if self.team:
             self.team.start()

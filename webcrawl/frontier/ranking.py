@@ -11,7 +11,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from heapq import heappop, heappush
-from itertools import count, islice, repeat
+from itertools import count, filterfalse, islice, repeat
+from random import Random
 from typing import Any
 
 from msgspec import Struct
@@ -30,12 +31,14 @@ Scorer = Callable[[str, Merit, int, Mapping[str, Any] | None], float]
 
 _RECENT_URLS = 100_000
 _MOST_DUE = 30_000
-_RAISES_PER_PAGE = 1.5
+_RAISES_PER_PAGE = 0.6
 #: For bursts, as when an index page raises a whole site.
 _RAISES_IN_HAND = 2000
 _RAISES_PER_COMMIT = 2000
 #: How much votes times flow must grow before a URL is due again, and if it has been fetched.
 _STEP, _FETCHED_STEP = 2, 16
+#: A URL with so many links, or one that is fetched, is counted on one page in _MENU_SAMPLE.
+_MENU_LINKS, _MENU_SAMPLE = 8, 8
 
 
 class _Target(Struct, gc=False, eq=False):
@@ -45,6 +48,7 @@ class _Target(Struct, gc=False, eq=False):
     domain: str
     depth: int
     via: bytes
+    links: int = 0
     votes: int = 0
     flow: int = BASE_FLOW
     #: It is due when votes times flow passes this.
@@ -75,6 +79,8 @@ class Ranking:
         frontier.shares = Shares(frontier.store, frontier.hosts)
         admission.recount, admission.back = self._recount, frontier.shares.back
         self._targets: dict[str, _Target] = {}
+        self._menus: dict[str, set[str]] = {}
+        self._random = Random(0).random
         self._due: list[tuple[float, int, _Target]] = []
         self._due_fetched: deque[_Target] = deque(maxlen=_MOST_DUE)
         self._serial = count().__next__
@@ -111,7 +117,7 @@ class Ranking:
             if page.revisit or promises or anchors:
                 unusual = list(links)
             else:
-                unusual = self._count_usual(links, domain, depth, votes, flow)
+                unusual = self._count_sampled(links, domain, depth, votes, flow)
             if unusual:
                 source = _Source(key, domain, depth, votes, flow, backer(owner_of(name)))
                 said = zip(unusual, promises or repeat(0), anchors or repeat(""), strict=False)
@@ -122,8 +128,24 @@ class Ranking:
         self._credit = min(self._credit + _RAISES_PER_PAGE, _RAISES_IN_HAND)
         self._credit -= self._write_due(int(self._credit))
 
-    def _count_usual(
+    def _count_sampled(
         self, links: Sequence[str], domain: str, depth: int, votes: int, flow: int
+    ) -> list[str]:
+        """Most links are a menu's. Those are counted on some pages only, with more weight."""
+        if self._admission.shortcuts:  # any link could be the shortest path
+            return self._count_usual(links, domain, depth, votes, flow, set())
+        if (menu := self._menus.get(domain)) is None:
+            menu = self._menus[domain] = set()
+        unusual = []
+        if menu and self._random() * _MENU_SAMPLE < 1:
+            usual = list(filter(menu.__contains__, links))
+            weights = votes * _MENU_SAMPLE, flow * _MENU_SAMPLE
+            unusual = self._count_usual(usual, domain, depth, *weights, menu)
+        others = list(filterfalse(menu.__contains__, links))
+        return unusual + self._count_usual(others, domain, depth, votes, flow, menu)
+
+    def _count_usual(
+        self, links: Sequence[str], domain: str, depth: int, votes: int, flow: int, menu: set[str]
     ) -> list[str]:
         """The fast path, for known URLs of the page's own domain. Returns the other links."""
         get, unusual = self._targets.get, []
@@ -132,6 +154,9 @@ class Ranking:
             if target is None or target.depth > depth or target.domain != domain:
                 unusual.append(url)
                 continue
+            target.links += 1
+            if target.links >= _MENU_LINKS or target.fetched:
+                menu.add(target.url)
             target.votes = total_votes = target.votes + votes
             target.flow = total_flow = target.flow + flow
             if total_votes * total_flow > target.limit:
@@ -236,12 +261,15 @@ class Ranking:
             self._due = sorted(item for item in self._due if item[2].due)[: _MOST_DUE // 2]
         if len(targets := self._targets) > _RECENT_URLS:
             self._targets = dict(islice(targets.items(), len(targets) - _RECENT_URLS // 2, None))
+            self._menus = {}
+        if len(self._menus) > _RECENT_URLS:
+            self._menus = {}
         if len(self._told) > _RECENT_URLS:
             self._told = {}
 
     def forget(self) -> None:
         """After shards have moved, what was admitted here may not have reached their new owner."""
-        self._targets, self._told = {}, {}
+        self._targets, self._menus, self._told = {}, {}, {}
 
 
 class _Source(Struct, gc=False):

@@ -9,12 +9,18 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
+from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
+from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
+from scrapy.downloadermiddlewares.uriuserinfo import UriUserInfoMiddleware
 from scrapy.http import Response
 from scrapy.middleware import MiddlewareManager
 from scrapy.pipelines import ItemPipelineManager
 from scrapy.utils.defer import ensure_awaitable
 
 Download = Callable[[Request], Coroutine[Any, Any, Response]]
+
+_KNOWN = "scrapy.", "webcrawl."
+_CREDENTIAL_KEYS = frozenset({"http_user", "http_pass", "proxy", "_auth_proxy"})
 
 
 def _methods(manager: MiddlewareManager, name: str) -> list[Callable[..., Any]]:
@@ -36,6 +42,13 @@ class DownloadChain:
     def __init__(self, manager: DownloaderMiddlewareManager) -> None:
         self._manager = manager
         self._on_request = _methods(manager, "process_request")
+        self._on_plain_request = self._on_request
+        owners = [getattr(method, "__self__", None) for method in self._on_request]
+        # One of the user's could add credentials or a proxy on the way.
+        if all(type(owner).__module__.startswith(_KNOWN) for owner in owners):
+            pairs = zip(self._on_request, owners, strict=True)
+            spider = manager._spider
+            self._on_plain_request = [m for m, mw in pairs if not _needs_credentials(mw, spider)]
         #: Scrapy's own, and ours, that have nothing to do with a 200.
         self._on_response = [
             method
@@ -48,7 +61,8 @@ class DownloadChain:
         manager = self._manager
         try:
             result: Any = None
-            for method in self._on_request:
+            plain = "@" not in request.url and _CREDENTIAL_KEYS.isdisjoint(request.meta)
+            for method in self._on_plain_request if plain else self._on_request:
                 if (result := method(request=request)) is not None:
                     result = await ensure_awaitable(result) if isawaitable(result) else result
                     if result is not None:
@@ -73,12 +87,21 @@ class DownloadChain:
         return response
 
 
+def _needs_credentials(middleware: Any, spider: object) -> bool:
+    """Whether it would only parse the URL of a request that has no credentials and no proxy."""
+    if type(middleware) is HttpAuthMiddleware:
+        return not middleware._auth and not hasattr(spider, "http_user")
+    if type(middleware) is HttpProxyMiddleware:
+        return not middleware.proxies.keys() & {"http", "https"}
+    return type(middleware) is UriUserInfoMiddleware
+
+
 def _ignores_success(method: Any) -> bool:
     middleware = method.__self__
     codes = getattr(middleware, "retry_http_codes", None)
     if codes is None:
         codes = getattr(middleware, "redirect_http_codes", {200})
-    return type(middleware).__module__.startswith(("scrapy.", "webcrawl.")) and 200 not in codes
+    return type(middleware).__module__.startswith(_KNOWN) and 200 not in codes
 
 
 def _check(method: Callable[..., Any], result: object) -> None:

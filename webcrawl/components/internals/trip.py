@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Generator
 from inspect import iscoroutine
+from types import coroutine
 from typing import Any
 
 from scrapy import Request, signals
@@ -25,6 +26,16 @@ from twisted.python.failure import Failure
 logger = logging.getLogger("scrapy.core.engine")
 
 _SPIDER_HOOKS = ("process_spider_input", "process_spider_output", "process_spider_exception")
+
+
+@coroutine
+def _next_stage() -> Generator[None, None, None]:
+    """Let sockets be read, and the other responses catch up.
+
+    Responses that came together then pass each stage together, which keeps that stage's code in
+    the processor's cache.
+    """
+    yield
 
 
 class OneTaskTrips:
@@ -63,6 +74,7 @@ class OneTaskTrips:
             if isinstance(result, Request):
                 engine.crawl(result)
             else:
+                await _next_stage()
                 await self._scrape(result, request)
         except asyncio.CancelledError:  # a fast stop
             pass
@@ -112,7 +124,9 @@ class OneTaskTrips:
             scraper._handle_spider_error(error, request, response)
             return
         if type(output) is tuple and len(output) == 1 and not isinstance(output[0], Request):
+            await _next_stage()
             await scraper._process_spidermw_output_async(output[0], response)
+            await _next_stage()
         elif output:
             stream = as_async_generator(iterate_spider_output(output))
             stream = scraper_module._aset_parent_id(stream, request.id)  # type: ignore[assignment]
