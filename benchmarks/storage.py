@@ -19,8 +19,9 @@ from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.seeds.reader import read_seeds
 from webcrawl.storage.itemlog import encode_item
 from webcrawl.storage.outputs import Outputs
-from webcrawl.storage.warc import WarcWriter, iter_responses
+from webcrawl.storage.warc import iter_responses
 from webcrawl.storage.warc_http import parse_headers
+from webcrawl.storage.warc_writer import WarcWriter
 
 PAGES = 5000
 SEEDS = 1_000_000

@@ -17,7 +17,8 @@ from scrapy.utils.misc import load_object
 from webcrawl import clock
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.components.startup.order_options import ORDER_ARGUMENTS, read_order
-from webcrawl.extraction.page import Document, PageLimits, sniff_kind
+from webcrawl.extraction.page import Document, PageLimits
+from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.features.base import Feature, Output, provenance
 from webcrawl.frontier.ledger import PAGE, Visit
 from webcrawl.frontier.ordering import Ordering

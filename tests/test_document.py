@@ -5,7 +5,8 @@ import pytest
 
 from webcrawl.errors import UserError
 from webcrawl.extraction.native import ParserError, guarded
-from webcrawl.extraction.page import Document, PageLimits, sniff_kind
+from webcrawl.extraction.page import Document, PageLimits
+from webcrawl.extraction.sniffing import sniff_kind
 
 SITE = "http://site.test"
 STORY = "The river rose through the night, and by morning the old bridge was under water. " * 5

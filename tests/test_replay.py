@@ -13,7 +13,7 @@ from webcrawl.exchange import Exchange
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.storage.captures import Captures
 from webcrawl.storage.folder import CrawlFolder, Status
-from webcrawl.storage.warc import WarcWriter
+from webcrawl.storage.warc_writer import WarcWriter
 from webcrawl.testing import Reply, tree
 
 #: With these, a replay that kept to a host's clock would outlast the test.

@@ -11,8 +11,10 @@ from warcio import ArchiveIterator
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.storage.outputs import Outputs
-from webcrawl.storage.warc import WarcWriter, iter_responses, read_exchange, request_key
-from webcrawl.storage.warc_http import parse_headers
+from webcrawl.storage.warc import iter_responses, read_exchange
+from webcrawl.storage.warc_http import parse_headers, request_key
+from webcrawl.storage.warc_records import payload_digest
+from webcrawl.storage.warc_writer import WarcWriter
 
 GET = b"GET / HTTP/1.1\r\nHost: a.test\r\n\r\n"
 OK = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n"
@@ -164,7 +166,7 @@ def test_a_url_cannot_add_fields(archive):
 
 def test_revisits_lead_to_the_payload(archive):
     first, writer = exchange(), archive.writer
-    digest = writer.payload_digest(first)
+    digest = payload_digest(first)
     original = writer.write(first, digest)
     copy = writer.write_revisit(
         exchange("http://a.test/copy"), digest, original, first.url, first.fetched_at

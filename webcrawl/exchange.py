@@ -37,6 +37,10 @@ class Exchange:
         values = self.headers.get(name)
         return values[-1] if values else None
 
+    @property
+    def content_type(self) -> str:
+        return (self.header(b"content-type") or b"").decode("latin-1")
+
 
 class WarcPosition(NamedTuple):
     """Where a record's gzip member is. `file` is relative to the crawl folder."""

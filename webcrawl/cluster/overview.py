@@ -5,7 +5,6 @@ These calls only read, and they block.
 
 from __future__ import annotations
 
-import fcntl
 import time
 from typing import TYPE_CHECKING, Literal
 
@@ -59,7 +58,7 @@ def of_folder(folder: CrawlFolder, earlier: Overview | None = None) -> Overview:
     manifest, statuses = folder.manifest(), folder.statuses()
     if manifest is None:
         raise UserError(f"{folder.path} is not a crawl folder: it has no crawl.json")
-    running = _is_locked(folder)
+    running = folder.is_claimed()
     shares = deal([manifest.writer(number) for number in range(manifest.workers)])
     before = {worker.name: worker for worker in earlier.workers} if earlier else {}
     workers = []
@@ -81,17 +80,6 @@ def of_folder(folder: CrawlFolder, earlier: Overview | None = None) -> Overview:
     overview = _summed(str(folder.path), workers, finished=manifest.finished)
     overview.tally, overview.parked = total.tally, total.parked
     return overview
-
-
-def _is_locked(folder: CrawlFolder) -> bool:
-    try:
-        with (folder.path / "lock").open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
 
 
 def _rate(status: Status, before: WorkerOverview | None) -> float:

@@ -25,11 +25,11 @@ from redis.asyncio import RedisCluster
 
 from webcrawl.cluster.board import Board, decode_board
 from webcrawl.cluster.hub import LETTERS_PER_READ, HubUnavailableError, Letters
+from webcrawl.display import printable
 from webcrawl.errors import UserError
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Changes
 from webcrawl.shards import SHARDS
-from webcrawl.terminal.summary import printable
 
 _KEYS_PER_SCAN = 1000
 

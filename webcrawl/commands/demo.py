@@ -7,18 +7,24 @@ import shlex
 import shutil
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
-from scrapy.commands import BaseRunSpiderCommand
+from scrapy.commands import crawl
 from scrapy.exceptions import UsageError
 
 
-class Command(BaseRunSpiderCommand):
+class Command(crawl.Command):
+    requires_project = False
+
     def syntax(self) -> str:
         return "[options]"
 
     def short_desc(self) -> str:
         return "Crawl a small simulated web, offline"
+
+    def complete_argument(self, args: list[str]) -> Iterable[str]:
+        return ()
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.settings is not None
@@ -37,7 +43,7 @@ class Command(BaseRunSpiderCommand):
             raise UsageError
         with Web() as web:
             opts.spargs = {"seeds": ",".join(demo_web(web)), **opts.spargs}
-            self._run_crawler("broad", opts)
+            super().run(["broad"], opts)
         assert self.settings is not None
         if not self.exitcode:
             command = shlex.join([*_program(), "serve", self.settings["CRAWL_DIR"], "--open"])

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import Any, ClassVar
 
-from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
-from webcrawl.terminal.endings import exit_status
+from webcrawl.display import counted
+from webcrawl.terminal.command import QuietCommand
 from webcrawl.terminal.progress import showing_progress
 
 
-class Command(ScrapyCommand):
-    requires_crawler_process = False
-    default_settings: ClassVar[dict[str, Any]] = {"LOG_ENABLED": False}
-
+class Command(QuietCommand):
     def syntax(self) -> str:
         return "[options] <crawl folder>..."
 
@@ -32,27 +28,23 @@ class Command(ScrapyCommand):
         add("--latest", action="store_true", help="only the latest document for each URL")
         add("--fields", default="", metavar="A,B", help="only these fields, in this order")
 
-    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+    def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         if not args:
             raise UsageError
-        self.exitcode = exit_status(lambda: _export(args, opts))
+        from webcrawl.exports import export
+        from webcrawl.reading import Crawl
 
-
-def _export(folders: list[str], opts: argparse.Namespace) -> int:
-    from webcrawl.exports import export
-    from webcrawl.reading import Crawl
-
-    output = None if opts.output == "-" else opts.output
-    with showing_progress() as progress:
-        count = export(
-            Crawl(*folders),
-            output,
-            format=opts.format,
-            links=opts.links,
-            latest=opts.latest,
-            fields=[name.strip() for name in opts.fields.split(",") if name.strip()],
-            progress=progress,
-        )
-    if output:
-        print(f"Wrote {count:,} record{'' if count == 1 else 's'} to {output}", file=sys.stderr)
-    return 0
+        output = None if opts.output == "-" else opts.output
+        with showing_progress() as progress:
+            count = export(
+                Crawl(*args),
+                output,
+                format=opts.format,
+                links=opts.links,
+                latest=opts.latest,
+                fields=[name.strip() for name in opts.fields.split(",") if name.strip()],
+                progress=progress,
+            )
+        if output:
+            print(f"Wrote {counted(count, 'record')} to {output}", file=sys.stderr)
+        return 0

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import argparse
-import io
 import json
 import re
 import sys
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
+from webcrawl.display import counted, printable
 from webcrawl.errors import UserError
-from webcrawl.terminal.endings import exit_status
+from webcrawl.terminal.command import QuietCommand
 from webcrawl.terminal.progress import showing_progress
-from webcrawl.terminal.summary import printable
 
 if TYPE_CHECKING:
     from webcrawl.search import Hit, Results
@@ -25,10 +23,7 @@ if TYPE_CHECKING:
 _LONGEST_TITLE = 200
 
 
-class Command(ScrapyCommand):
-    requires_crawler_process = False
-    default_settings: ClassVar[dict[str, Any]] = {"LOG_ENABLED": False}
-
+class Command(QuietCommand):
     def syntax(self) -> str:
         return '[options] <crawl folder>... "<query>"'
 
@@ -47,19 +42,15 @@ class Command(ScrapyCommand):
         parser.add_argument("--offset", type=int, default=0, help="results to skip")
         parser.add_argument("--json", action="store_true", help="print JSON Lines")
 
-    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+    def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         if len(args) < 2:
             raise UsageError
-        self.exitcode = exit_status(lambda: _answer(args, opts))
-
-
-def _answer(args: list[str], opts: argparse.Namespace) -> int:
-    results = _search(args, opts.limit, opts.offset)
-    if opts.json:
-        sys.stdout.writelines(json.dumps(_plain(hit)) + "\n" for hit in results.hits)
-    else:
-        _show(results, opts.offset)
-    return int(not results.total)
+        results = _search(args, opts.limit, opts.offset)
+        if opts.json:
+            sys.stdout.writelines(json.dumps(_plain(hit)) + "\n" for hit in results.hits)
+        else:
+            _show(results, opts.offset)
+        return int(not results.total)
 
 
 def _search(args: list[str], limit: int, offset: int) -> Results:
@@ -108,7 +99,5 @@ def _show(results: Results, offset: int) -> None:
             lines.append(printable(text), "bold yellow" if is_match else None)
         lines.append("\n\n")
     about = "" if results.exact else "About "
-    lines.append(f"{about}{results.total:,} result{'' if results.total == 1 else 's'}")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal may lack the page's alphabet
+    lines.append(f"{about}{counted(results.total, 'result')}")
     Console(soft_wrap=True).print(lines)

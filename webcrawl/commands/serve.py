@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import sys
 import threading
 from pathlib import Path
-from typing import Any, ClassVar
 
-from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
-from webcrawl.errors import UserError
-from webcrawl.terminal.summary import printable
+from webcrawl.terminal.command import QuietCommand
 
 
-class Command(ScrapyCommand):
-    requires_crawler_process = False
-    default_settings: ClassVar[dict[str, Any]] = {"LOG_ENABLED": False}
-
+class Command(QuietCommand):
     def syntax(self) -> str:
         return "[options] <crawl folder>..."
 
@@ -30,7 +23,7 @@ class Command(ScrapyCommand):
         parser.add_argument("--port", type=int, help="default: 8077, or a free one if it is taken")
         parser.add_argument("--open", action="store_true", help="open it in the default browser")
 
-    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+    def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         if not args:
             raise UsageError
         if opts.port is not None and not 0 <= opts.port <= 65535:
@@ -40,15 +33,11 @@ class Command(ScrapyCommand):
         from webcrawl.dashboard.server import listen, serve
         from webcrawl.reading import Crawl
 
-        try:
-            crawl = Crawl(*(Path(folder).expanduser() for folder in args))
-            listener = listen(opts.port)
-        except (UserError, OSError) as error:
-            print(f"error: {printable(str(error))}", file=sys.stderr)
-            self.exitcode = 2
-            return
+        crawl = Crawl(*(Path(folder).expanduser() for folder in args))
+        listener = listen(opts.port)
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         print(f"The dashboard is at {address} (Ctrl-C stops it)", flush=True)
         if opts.open:  # a text browser does not return until it is closed
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         serve(crawl, listener)
+        return 0

@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 import argparse
-import sys
 import time
 from pathlib import Path
-from typing import Any, ClassVar
 
 import msgspec
-from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 from scrapy.settings import BaseSettings
 
 from webcrawl.cluster.overview import Overview, of_folder, of_redis
 from webcrawl.components.startup.options import redis_url
+from webcrawl.display import printable
 from webcrawl.errors import UserError
 from webcrawl.storage.folder import CrawlFolder, Status
-from webcrawl.terminal.summary import printable, summary_lines
+from webcrawl.terminal.command import QuietCommand
+from webcrawl.terminal.summary import summary_lines
 
 #: Long enough for each worker of a live crawl to commit again, which gives its rate.
 _SAMPLE_SECONDS = 1.5
 
 
-class Command(ScrapyCommand):
-    requires_crawler_process = False
-    default_settings: ClassVar[dict[str, Any]] = {"LOG_ENABLED": False}
+class Command(QuietCommand):
+    error_status = 1
 
     def syntax(self) -> str:
         return "[options] [FOLDER | REDIS_URL]"
@@ -37,20 +35,16 @@ class Command(ScrapyCommand):
         super().add_options(parser)
         parser.add_argument("--json", action="store_true", help="print one JSON object")
 
-    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+    def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         assert self.settings is not None
         if len(args) > 1:
             raise UsageError
-        try:
-            overview = _gather(args[0] if args else None, self.settings)
-        except (UserError, OSError) as error:
-            print(f"error: {printable(str(error))}", file=sys.stderr)
-            self.exitcode = 1
-            return
+        overview = _gather(args[0] if args else None, self.settings)
         if opts.json:
             print(msgspec.json.format(msgspec.json.encode(overview)).decode())
         else:
             print("\n".join(map(printable, _describe(overview))))
+        return 0
 
 
 def _gather(place: str | None, settings: BaseSettings) -> Overview:

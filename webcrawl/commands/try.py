@@ -4,22 +4,21 @@
 from __future__ import annotations
 
 import argparse
-import io
 import json
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 from scrapy.http import Response
 
+from webcrawl.display import printable
 from webcrawl.errors import UserError
 from webcrawl.mining import MiningSpider
 from webcrawl.mining.context import PageTooCostlyError
-from webcrawl.terminal.summary import printable
+from webcrawl.terminal.command import QuietCommand
 
 if TYPE_CHECKING:
     from webcrawl.mining.miner import Miner
@@ -28,8 +27,10 @@ if TYPE_CHECKING:
 _ITEMS_SHOWN, _LINKS_SHOWN, _WIDTH = 5, 5, 200
 
 
-class Command(ScrapyCommand):
-    default_settings: ClassVar[dict[str, Any]] = {"LOG_ENABLED": False}
+class Command(QuietCommand):
+    requires_crawler_process = True
+    error_status = 1
+    encoding_errors = "backslashreplace"
 
     def syntax(self) -> str:
         return "[options] <rules file> [URL or saved page]"
@@ -41,30 +42,26 @@ class Command(ScrapyCommand):
         super().add_options(parser)
         parser.add_argument("--json", action="store_true", help="print every item, as JSON Lines")
 
-    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+    def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         from webcrawl.mining.miner import Miner
         from webcrawl.mining.rules import read_rules
         from webcrawl.seeds.reader import read_seeds
 
         if len(args) not in (1, 2):
             raise UsageError
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
+        rules = read_rules(args[0])
+        seeds = read_seeds(rules.arguments.get("seeds", ""), lambda problem: None)
+        page: Source | None
+        if len(args) == 2 and "://" not in args[1] and Path(args[1]).is_file():
+            page = _saved_page(Path(args[1]), next(seeds, "http://localhost/"))
+        elif target := args[1] if len(args) == 2 else next(seeds, None):
+            page = self._fetch(target)
+        else:
+            raise UserError(f"{args[0]} has no seeds, so name a URL")
         try:
-            rules = read_rules(args[0])
-            seeds = read_seeds(rules.arguments.get("seeds", ""), lambda problem: None)
-            page: Source | None
-            if len(args) == 2 and "://" not in args[1] and Path(args[1]).is_file():
-                page = _saved_page(Path(args[1]), next(seeds, "http://localhost/"))
-            elif target := args[1] if len(args) == 2 else next(seeds, None):
-                page = self._fetch(target)
-            else:
-                raise UserError(f"{args[0]} has no seeds, so name a URL")
-            if page is None or not _show(Miner(rules), page, as_json=opts.json):
-                self.exitcode = 1
-        except (UserError, PageTooCostlyError, OSError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            self.exitcode = 1
+            return int(page is None or not _show(Miner(rules), page, as_json=opts.json))
+        except PageTooCostlyError as error:
+            raise UserError(str(error)) from None
 
     def _fetch(self, url: str) -> Source | None:
         """As a crawl would, robots.txt and all. None if the crawl has said why it failed."""

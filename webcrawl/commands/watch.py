@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any, ClassVar
 
-from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
 from webcrawl.errors import UserError
-from webcrawl.terminal.endings import exit_status
+from webcrawl.terminal.command import QuietCommand
 
 _OPTIONS = {
     "add": ("query", "url", "text", "file", "except", "name", "past", "feed", "webhook"),
@@ -21,10 +19,7 @@ _OPTIONS = {
 }
 
 
-class Command(ScrapyCommand):
-    requires_crawler_process = False
-    default_settings: ClassVar[dict[str, Any]] = {"LOG_ENABLED": False}
-
+class Command(QuietCommand):
     def syntax(self) -> str:
         return f"{'|'.join(_OPTIONS)} <crawl folder>... [watch number]... [options]"
 
@@ -56,10 +51,10 @@ class Command(ScrapyCommand):
         add("--follow", action="store_true", help="keep running, and follow the crawl")
         add("--json", action="store_true", help="print JSON Lines")
 
-    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+    def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         if len(args) < 2 or args[0] not in _OPTIONS:
             raise UsageError(f"Give one of {', '.join(_OPTIONS)}, and then a crawl folder")
-        self.exitcode = exit_status(lambda: _do(args[0], args[1:], opts))
+        return _do(args[0], args[1:], opts)
 
 
 def _do(verb: str, words: list[str], opts: argparse.Namespace) -> int:

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
-from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
-from webcrawl.errors import UserError
+from webcrawl.display import printable, readable
 from webcrawl.frontier.history import History
 from webcrawl.frontier.records import SITEMAP
 from webcrawl.storage.folder import CrawlFolder
-from webcrawl.terminal.summary import printable
+from webcrawl.terminal.command import QuietCommand
 
 
-class Command(ScrapyCommand):
-    requires_crawler_process = False
-    default_settings: ClassVar[dict[str, Any]] = {"LOG_ENABLED": False}
-
+class Command(QuietCommand):
     def syntax(self) -> str:
         return "[options] <crawl folder> <URL>..."
 
@@ -32,33 +27,25 @@ class Command(ScrapyCommand):
         super().add_options(parser)
         parser.add_argument("--json", action="store_true", help="print JSON Lines")
 
-    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+    def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         from webcrawl.reading.explanation import explain
 
         if len(args) < 2:
             raise UsageError
-        try:
-            folder = CrawlFolder.existing(args[0])
-            manifest = folder.manifest()
-            with History(folder) as history:
-                answers = [
-                    explain(history, text, manifest.arguments if manifest else {})
-                    for text in args[1:]
-                ]
-        except (UserError, OSError) as error:
-            print(f"error: {printable(str(error))}", file=sys.stderr)
-            self.exitcode = 2
-            return
+        folder = CrawlFolder.existing(args[0])
+        manifest = folder.manifest()
+        with History(folder) as history:
+            answers = [
+                explain(history, text, manifest.arguments if manifest else {}) for text in args[1:]
+            ]
         if opts.json:
             print("\n".join(map(json.dumps, answers)))
         else:
             print("\n\n".join("\n".join(map(printable, _lines(answer))) for answer in answers))
-        self.exitcode = int(any(answer["state"] == "unknown" for answer in answers))
+        return int(any(answer["state"] == "unknown" for answer in answers))
 
 
 def _lines(answer: dict[str, Any]) -> Iterator[str]:
-    from webcrawl.reading.explanation import readable
-
     yield readable(answer["url"])
     rows = [(answer["state"].capitalize(), _outcome(answer)), ("", answer["note"])]
     rows += [("Similar", readable(url)) for url in answer.get("similar", ())]
@@ -83,8 +70,6 @@ def _outcome(answer: dict[str, Any]) -> str:
 
 
 def _origin_rows(answer: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    from webcrawl.reading.explanation import readable
-
     chain, whole = answer["chain"], answer["chain_is_whole"]
     how = "as a seed" if whole and not chain and not answer["depth"] else ""
     if source := answer["hints"].get(SITEMAP):

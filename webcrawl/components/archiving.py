@@ -17,7 +17,8 @@ from webcrawl.media.sniffing import sniff_media
 from webcrawl.net.spool import SPILL_AT
 from webcrawl.storage.folder import CrawlFolder
 from webcrawl.storage.partials import Partials
-from webcrawl.storage.warc import WarcWriter, copy_payload, read_exchange, record_id_at
+from webcrawl.storage.warc import copy_payload, read_exchange, record_id_at
+from webcrawl.storage.warc_writer import WarcWriter
 
 
 class Archiving:

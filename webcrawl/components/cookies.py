@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from functools import cached_property
 from http.cookiejar import Cookie
 from typing import Any, Self
@@ -17,6 +16,7 @@ from scrapy.http.cookies import CookieJar
 from webcrawl.components import internals
 from webcrawl.components.session import Session
 from webcrawl.frontier import keys
+from webcrawl.recent import Recent
 from webcrawl.urls import host_of, normalize, registered_domain
 
 #: The least that RFC 6265 asks a browser to keep.
@@ -34,7 +34,7 @@ _Owner = tuple[str, Any]  # a registered domain, and the `cookiejar` meta key
 class CookiesMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
-        self._jars: OrderedDict[_Owner, CookieJar | None] = OrderedDict()
+        self._jars: Recent[_Owner, CookieJar | None] = Recent(_JARS_IN_MEMORY)
         self._session.state.shard_listeners.append(lambda shards: self._jars.clear())
 
     @classmethod
@@ -74,17 +74,13 @@ class CookiesMiddleware:
 
     def _jar(self, owner: _Owner) -> CookieJar | None:
         if owner in self._jars:
-            self._jars.move_to_end(owner)
-            return self._jars[owner]
+            return self._jars.recall(owner)
         jar = None
         if saved := self._session.frontier.store.get(_key(owner)):
             jar = CookieJar()
             for values in msgpack.decode(saved):
                 jar.set_cookie(Cookie(**dict(zip(_FIELDS, values, strict=True)), rest={}))
-        self._jars[owner] = jar
-        if len(self._jars) > _JARS_IN_MEMORY:
-            self._jars.popitem(last=False)
-        return jar
+        return self._jars.keep(owner, jar)
 
     def _lend(self, owner: _Owner, jar: CookieJar | None) -> CookieJar:
         """Have Scrapy's middleware work on this site's jar."""

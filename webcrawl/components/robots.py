@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -29,6 +28,7 @@ from webcrawl.policies.politeness import (
     strike_for_status,
 )
 from webcrawl.policies.robots import MAX_BYTES, RobotsRules
+from webcrawl.recent import Recent
 from webcrawl.shards import shard_of
 from webcrawl.urls import host_of
 
@@ -67,7 +67,7 @@ class Robots:
         agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or settings["BOT_NAME"]
         self.agent: str = product_token(agent)
         self._opened_at = clock.now()
-        self._verdicts: OrderedDict[str, Verdict] = OrderedDict()
+        self._verdicts: Recent[str, Verdict] = Recent(_ORIGINS_IN_MEMORY)
         self._strikes: dict[str, float] = {}
         #: Told of each origin whose rules have just been fetched.
         self.listeners: list[Callable[[Host, str, RobotsRules], None]] = []
@@ -78,9 +78,8 @@ class Robots:
 
     def verdict(self, host: Host, origin: str, now: float) -> Verdict | None:
         """None if it has to be fetched."""
-        if (verdict := self._verdicts.get(origin)) is not None:
-            self._verdicts.move_to_end(origin)
-        elif saved := self._store.get(self._key(host, origin)):
+        verdict = self._verdicts.recall(origin)
+        if verdict is None and (saved := self._store.get(self._key(host, origin))):
             fetched_at, body, unreachable = _decode(saved)
             if unreachable and fetched_at < self._opened_at:  # each run tries afresh
                 return None
@@ -144,10 +143,7 @@ class Robots:
         # Half the parking time, so that it has expired when the origin's URLs come back.
         expires = fetched_at + (PARKING_SECONDS / 2 if unreachable else _LIFETIME)
         verdict = Verdict(expires, RobotsRules(body, self.agent), unreachable)
-        self._verdicts[origin] = verdict
-        if len(self._verdicts) > _ORIGINS_IN_MEMORY:
-            self._verdicts.popitem(last=False)
-        return verdict
+        return self._verdicts.keep(origin, verdict)
 
     @staticmethod
     def _key(host: Host, origin: str) -> bytes:

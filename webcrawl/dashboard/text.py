@@ -7,8 +7,8 @@ import unicodedata
 from collections import Counter
 from datetime import datetime
 
+from webcrawl.display import public, readable
 from webcrawl.reading import Item
-from webcrawl.reading.explanation import public, readable
 
 _LETTERS_JUDGED = 1000
 _URL_DELIMITER = re.compile(r"([/?&=#]+)")

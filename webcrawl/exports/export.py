@@ -18,6 +18,7 @@ from webcrawl.exports.rows import Chosen, Items, Links, Rows
 from webcrawl.exports.wacz import write_wacz
 from webcrawl.extras import require
 from webcrawl.reading import Crawl
+from webcrawl.storage.disk import replacing
 from webcrawl.storage.spreadsheet import Table, cell, cells
 from webcrawl.terminal.progress import Progress
 
@@ -106,26 +107,15 @@ def _opened(path: Path | None) -> Iterator[BinaryIO]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    with _replacing(path.resolve()) if _is_plain(path) else path.open("wb") as file:
+    if is_plain := _is_plain(path):
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+    tag = f"{os.getpid()}.part"
+    with replacing(path.resolve(), tag=tag) if is_plain else path.open("wb") as file:
         if path.suffix.lower() == ".gz":
             with gzip.GzipFile(path.name, "wb", 3, file) as packed:
                 yield cast("BinaryIO", packed)
         else:
             yield file
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with draft.open("wb", buffering=1 << 20) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _write_lines(lines: Iterable[bytes], file: BinaryIO) -> int:

@@ -6,7 +6,6 @@ import gzip
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import islice
 from pathlib import PurePosixPath
@@ -15,6 +14,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from webcrawl import __version__
+from webcrawl.display import timestamp
 from webcrawl.errors import UserError
 from webcrawl.exports import cdxj
 from webcrawl.reading import Crawl, Cursor
@@ -68,7 +68,7 @@ def write_wacz(crawl: Crawl, file: BinaryIO, progress: Progress) -> int:
             "profile": "data-package",
             "wacz_version": "1.1.1",
             "title": ", ".join(source.path.name for source in crawl.sources),
-            "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "created": timestamp(),
             "software": f"webcrawl {__version__}",
             "resources": package.resources,
         }

@@ -18,8 +18,6 @@ from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.extraction.text import page_text
 from webcrawl.urls import distinct, normalize, resolve_each
 
-__all__ = ["Document", "PageLimits", "sniff_kind"]
-
 # Each relative link repeats the base, so a very long base lowers the limit on links.
 _MAX_LINK_CHARS = 32_000_000
 _SELF_CLOSED = re.compile(r"<(script|style|title|textarea|iframe)\b([^<>]*+)(?<=/)>")
@@ -41,6 +39,9 @@ class Document:
 
     `body` is decompressed. `refresh` and `robots_tags` are the values of the Refresh and
     X-Robots-Tag headers, and `agent` is the crawler's product token.
+
+    `source` is all of the decoded text, whatever its nesting. Its links are resolved against
+    `base`, with their queries in `codec`.
     """
 
     def __init__(
@@ -57,10 +58,10 @@ class Document:
         self.url = url
         self.truncated: str | None = None
         self._is_html = sniff_kind(body, content_type) != "text"
-        self._source, self.encoding = decode_page(body, content_type, url, is_html=self._is_html)
+        self.source, self.encoding = decode_page(body, content_type, url, is_html=self._is_html)
         self._texts: dict[str, str] = {}
         if "xhtml" in content_type:  # as HTML, an empty script would swallow the page
-            self._source = _SELF_CLOSED.sub(r"<\1\2></\1>", self._source)
+            self.source = _SELF_CLOSED.sub(r"<\1\2></\1>", self.source)
 
         agent = agent.lower()
         self._scanned = ""
@@ -68,7 +69,7 @@ class Document:
         self.title = markup.title
         self.description = markup.description
         self.form_actions = markup.form_actions
-        self._declared_language = declared_language(markup.language)
+        self.declared_language = declared_language(markup.language)
 
         markup.robots += [tag.decode("latin-1") for tag in robots_tags]
         directives = robots_directives(markup.robots, agent)
@@ -77,7 +78,7 @@ class Document:
 
         codec = codec_name(self.encoding) or "utf-8"
         base = (markup.base and normalize(markup.base, url, codec)) or url
-        self._markup, self._base, self._codec, self._limits = markup, base, codec, limits
+        self._markup, self.base, self.codec, self._limits = markup, base, codec, limits
         self.canonical = normalize(markup.canonical, base, codec) if markup.canonical else None
         self.links: list[str] = []
         self.feeds: list[str] = []
@@ -97,7 +98,7 @@ class Document:
     @cached_property
     def language(self) -> str | None:
         """The declared language tag, or else the language detected in the text."""
-        return self._declared_language or detect_language(
+        return self.declared_language or detect_language(
             next(iter(self._texts.values()), None) or self.text()
         )
 
@@ -111,11 +112,11 @@ class Document:
         for href, kind in markup.shared_media.items():
             written.append((href, Embed(kind, label(markup.image_alt) if kind == "images" else "")))
         embeds: dict[str, Embed] = {}
-        limit = min(self._limits.links, _MAX_LINK_CHARS // len(self._base))
+        limit = min(self._limits.links, _MAX_LINK_CHARS // len(self.base))
         for address, embed in islice(dict.fromkeys(pair for pair in written if pair[0]), limit):
             # An empty address, or a bare fragment, would be the page itself.
             if address and address.strip()[:1] not in "#":
-                url = normalize(address, self._base, self._codec)
+                url = normalize(address, self.base, self.codec)
                 if url and (url not in embeds or (embed.alt and not embeds[url].alt)):
                     embeds[url] = embed
         return embeds
@@ -139,12 +140,12 @@ class Document:
         return self._scanned
 
     def resolve(self, href: str) -> str | None:
-        return normalize(href, self._base, self._codec)
+        return normalize(href, self.base, self.codec)
 
     @property
     def hrefs(self) -> list[str]:
         """The addresses of its links as they are written, with their fragments."""
-        return self._markup.hrefs[: min(self._limits.links, _MAX_LINK_CHARS // len(self._base))]
+        return self._markup.hrefs[: min(self._limits.links, _MAX_LINK_CHARS // len(self.base))]
 
     def add_links(self, more: Iterable[str]) -> None:
         self._set_links(distinct([*self.links, *more]))
@@ -160,12 +161,12 @@ class Document:
     def text(self, extractor: str = "fast") -> str:
         """The main text, or all visible text where no plausible main text is found."""
         if extractor not in self._texts:
-            source = self._source
+            source = self.source
             self._texts[extractor] = page_text(source, extractor) if self._is_html else source
         return self._texts[extractor]
 
     def _scan(self, limits: PageLimits, agent: str) -> Markup:
-        html = self._source
+        html = self.source
         tags = html.count("<")
         if (
             tags > limits.nesting

@@ -16,7 +16,8 @@ from xxhash import xxh3_64_intdigest
 
 from webcrawl.extraction.decoding import decode_page
 from webcrawl.extraction.nesting import MAX_TAGS
-from webcrawl.extraction.page import Document, sniff_kind
+from webcrawl.extraction.page import Document
+from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.extraction.tokens import FLAGS, TOKEN
 from webcrawl.persian import fold
 

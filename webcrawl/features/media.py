@@ -10,12 +10,14 @@ from scrapy.http import Response
 
 from webcrawl import clock
 from webcrawl.arguments import choice
+from webcrawl.components.headers import header
 from webcrawl.components.intake import KEEP, TOO_LARGE, body_of, unwanted
 from webcrawl.components.media.shelving import FETCHED, Arrival
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.errors import UserError
 from webcrawl.extraction.directives import robots_directives
-from webcrawl.extraction.page import Document, sniff_kind
+from webcrawl.extraction.page import Document
+from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.features.base import Feature, Output, provenance
 from webcrawl.features.referrers import Referrers
 from webcrawl.frontier.ledger import PAGE, Visit
@@ -85,7 +87,7 @@ class Media(Feature):
             return self._read_file(visit, response, found)
         if visit.lease.entry.lane == PAGES:
             return None
-        content_type = (response.headers.get(b"Content-Type") or b"").decode("latin-1")
+        content_type = header(response, b"Content-Type")
         if sniff_kind(response.body, content_type) == "html" and self._take_as_page(visit):
             return None
         if not self._note_cut(visit, response):

@@ -13,7 +13,8 @@ from webcrawl.components.session import Session
 from webcrawl.errors import UserError
 from webcrawl.exchange import WarcPosition
 from webcrawl.extraction.native import ParserError
-from webcrawl.extraction.page import Document, sniff_kind
+from webcrawl.extraction.page import Document
+from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.frontier.records import Entry, State, UrlRecord, decode_url
 from webcrawl.net.encodings import decode_content
 from webcrawl.storage.warc import read_exchange
@@ -73,7 +74,7 @@ class Referrers:
             exchange = read_exchange(self._session.folder.path, position, _BYTES_READ)
             encodings = exchange.headers.get(b"content-encoding", ())
             body, _ = decode_content(exchange.body, encodings, _BYTES_READ)
-            content_type = (exchange.header(b"content-type") or b"").decode("latin-1")
+            content_type = exchange.content_type
             if sniff_kind(body, content_type) == "html":
                 return Document(exchange.url, body, content_type).anchors
         return {}

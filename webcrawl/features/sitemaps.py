@@ -16,9 +16,11 @@ from xxhash import xxh3_64
 
 from webcrawl import clock
 from webcrawl.arguments import choice
+from webcrawl.components.headers import header
 from webcrawl.components.seeded import SeededSpider
-from webcrawl.extraction.page import Document, sniff_kind
+from webcrawl.extraction.page import Document
 from webcrawl.extraction.sitemaps import MAX_BYTES, Format, Listed, Sitemap, sitemap_format
+from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.features.base import Feature, Output
 from webcrawl.features.media import wanted_kinds
 from webcrawl.frontier import keys
@@ -102,7 +104,7 @@ class Sitemaps(Feature):
         host, entry = visit.lease.host, visit.lease.entry
         if _source(entry) == USUAL and entry.url.endswith("/sitemap.xml"):
             return False
-        content_type = (response.headers.get(b"Content-Type") or b"").decode("latin-1")
+        content_type = header(response, b"Content-Type")
         return (
             visit.outcome == PAGE
             and sniff_kind(response.body, content_type) == "html"

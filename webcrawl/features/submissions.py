@@ -25,6 +25,7 @@ from webcrawl.policies.form_inputs import Kind
 from webcrawl.policies.importance import DOUBLING, ORDINARY
 from webcrawl.policies.keywords import telling_words
 from webcrawl.policies.surfacing import Answer, Plan, Submission
+from webcrawl.recent import Recent
 from webcrawl.urls import host_of, origin_of
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class Submitter:
     def __init__(self, spider: SeededSpider, surveys: Surveys, budget: int | None) -> None:
         self._session, self._surveys, self._budget = spider.session, surveys, budget
         self._extractor = "precise" if spider.settings["TEXT_EXTRACTOR"] == "precise" else "fast"
-        self._site_words: dict[bytes, list[str]] = {}
+        self._site_words: Recent[bytes, list[str]] = Recent(_HOSTS_WITH_WORDS)
 
     def read_page(self, visit: Visit, document: Document, forms: list[Found]) -> None:
         """Start the forms of an ordinary page, and lend its words to those that need some."""
@@ -68,11 +69,9 @@ class Submitter:
             return
         text = f"{document.title}\n{document.text(self._extractor)}"
         words = telling_words(text, document.language)
-        earlier = self._site_words.pop(host.id, [])
+        earlier = self._site_words.get(host.id, [])
         mixed = list(dict.fromkeys(words[:20] + earlier + words[20:]))
-        self._site_words[host.id] = mixed[:_WORDS_PER_HOST]
-        if len(self._site_words) > _HOSTS_WITH_WORDS:
-            del self._site_words[next(iter(self._site_words))]
+        self._site_words.keep(host.id, mixed[:_WORDS_PER_HOST])
         visit.deferred.append(partial(self._lend_words, host.id, words))
         if wanted:
             from webcrawl.extraction.results import furniture_of

@@ -28,8 +28,8 @@ from webcrawl.errors import UserError
 from webcrawl.feeds.formats import Format, JsonLines, Layout
 from webcrawl.feeds.options import DECOMPRESSORS, FeedOptions
 from webcrawl.feeds.state import Contents, Stamp, State
+from webcrawl.storage.disk import sync_data, sync_folder
 from webcrawl.storage.itemlog import item_lengths, iter_blocks, iter_lines
-from webcrawl.storage.outputs import sync_data, sync_folder
 
 _UNREADABLE = (ValueError, EOFError, RecursionError, zlib.error, lzma.LZMAError)
 _TEAR_SEARCH = 4096

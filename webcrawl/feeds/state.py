@@ -11,7 +11,7 @@ from xxhash import xxh3_128_hexdigest
 
 from webcrawl.errors import UserError
 from webcrawl.feeds.formats import Layout
-from webcrawl.storage.outputs import sync_data, sync_folder
+from webcrawl.storage.disk import replacing, sync_folder
 
 _SAMPLE_SIZE = 4096
 
@@ -85,10 +85,6 @@ class State:
 
     def save(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._path.with_suffix(".tmp")
-        with draft.open("wb") as file:
+        with replacing(self._path) as file:
             file.write(msgspec.json.encode(self._saved))
-            file.flush()
-            sync_data(file.fileno())
-        draft.replace(self._path)
         sync_folder(self._path.parent)

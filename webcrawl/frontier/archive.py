@@ -11,7 +11,8 @@ from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Archived, Original, encode
 from webcrawl.frontier.store import Store
-from webcrawl.storage.warc import WarcWriter, payload_digest
+from webcrawl.storage.warc_records import payload_digest
+from webcrawl.storage.warc_writer import WarcWriter
 
 _decode_original = msgpack.Decoder(tuple[WarcPosition, str, float]).decode
 

@@ -18,7 +18,8 @@ from xxhash import xxh3_64_intdigest
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange
 from webcrawl.extraction.native import ParserError
-from webcrawl.extraction.page import Document, sniff_kind
+from webcrawl.extraction.page import Document
+from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.frontier.records import Marks, Original, UrlRecord
 from webcrawl.frontier.versions import CHANGED, FAILED, GONE, NEW, UNCHANGED, Tracked
 from webcrawl.net.encodings import decode_content
@@ -60,13 +61,9 @@ def add_substance(marks: Marks, exchange: Exchange, body: bytes) -> list[str]:
     """Complete a page's marks, and give the links that `leads` stands for."""
     from webcrawl.extraction.substance import substance_of  # its patterns are slow to compile
 
-    marks.substance, leads = substance_of(exchange.url, body, _content_type(exchange))
+    marks.substance, leads = substance_of(exchange.url, body, exchange.content_type)
     marks.leads = xxh3_64_intdigest("".join(sorted(leads)).encode())
     return leads
-
-
-def _content_type(exchange: Exchange) -> str:
-    return (exchange.header(b"content-type") or b"").decode("latin-1")
 
 
 def _sample(path: Path) -> bytes:
@@ -121,7 +118,7 @@ class Comparer:
             same = marks.body == before.body
         if same:
             return Finding(UNCHANGED, unchanged)
-        if not exchange.body_file and sniff_kind(body, _content_type(exchange)):
+        if not exchange.body_file and sniff_kind(body, exchange.content_type):
             with suppress(ParserError):
                 if finding := self._compare_text(tracked, exchange, body, marks):
                     return finding
@@ -131,7 +128,7 @@ class Comparer:
         self, tracked: Tracked, exchange: Exchange, body: bytes, marks: Marks
     ) -> Finding | None:
         before = tracked.record.marks or Marks()
-        document = Document(exchange.url, body, _content_type(exchange))
+        document = Document(exchange.url, body, exchange.content_type)
         missing = is_soft_404(document.title, document.text(), repeats_another=False)
         if missing and not before.soft_404:
             return Finding(UNCHANGED if tracked.gone else GONE, Marks())

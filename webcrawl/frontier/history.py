@@ -61,8 +61,11 @@ class History:
         return list(reversed(found.values()))
 
     def host(self, name: str) -> HostRecord | None:
-        key = keys.HOSTS + keys.host_id(name)
-        return next((decode_host(saved) for s in self._stores if (saved := s.get(key))), None)
+        return next(map(decode_host, self.saved(keys.HOSTS + keys.host_id(name))), None)
+
+    def saved(self, key: bytes) -> Iterator[bytes]:
+        """The key's value in each store that has it. While a shard moves, two do."""
+        return (value for store in self._stores if (value := store.get(key)))
 
     def hosts(self) -> Iterator[HostRecord]:
         """While a shard moves, its hosts may come twice."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 from msgspec import Struct, msgpack
@@ -87,9 +87,9 @@ class TrapRecords:
         return (decode_held(value) for _, value in self._store.scan(_in_shard(HELD, shard)))
 
 
-def decisions(store: Store, shards: Iterable[int] = range(256)) -> Iterator[tuple[str, list[str]]]:
+def decisions(store: Store) -> Iterator[tuple[str, list[str]]]:
     """Each host that has retired patterns or ignored parameters, with their names."""
-    for shard in shards:
+    for shard in range(256):
         for _, value in store.scan(_in_shard(DECISIONS, shard)):
             yield _decode_decisions(value)
 

@@ -25,6 +25,7 @@ from webcrawl.frontier.trap_records import (
 from webcrawl.policies.novelty import Yield
 from webcrawl.policies.traps import Lore, Offer, Parameter, Pattern, Standing, is_probe
 from webcrawl.policies.url_shapes import TOKEN, Variable, pattern_of, variables, without
+from webcrawl.recent import Recent
 from webcrawl.urls import canonical, host_of
 
 IDLE_PARAMETER = "ignored parameter"
@@ -52,7 +53,7 @@ class Traps:
         self._frontier, self._admission, self._trusted = frontier, admission, trusted
         self._store = frontier.store
         self.records = TrapRecords(frontier.store)
-        self._last_links: dict[tuple[bytes, str], set[str]] = {}
+        self._last_links: Recent[tuple[bytes, str], set[str]] = Recent(_LINK_SETS_KEPT)
 
     def check(self, host: Host, entry: Entry) -> str | None:
         """A rule for admission."""
@@ -112,10 +113,8 @@ class Traps:
 
     def _changed_links(self, host: Host, name: str, links: list[str]) -> list[str]:
         """Those on this host that the last such page lacked, which leaves out the menus."""
-        before = self._last_links.pop((host.id, name), ())
-        self._last_links[host.id, name] = set(links[:_LINKS_EXAMINED])
-        if len(self._last_links) > _LINK_SETS_KEPT:
-            del self._last_links[next(iter(self._last_links))]
+        before = self._last_links.get((host.id, name), ())
+        self._last_links.keep((host.id, name), set(links[:_LINKS_EXAMINED]))
         return [link for link in links if link not in before and host_of(link) == host.name]
 
     def _offer(self, host: Host, lore: Lore, name: str, links: list[str]) -> Offer:

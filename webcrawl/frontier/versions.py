@@ -105,8 +105,7 @@ class Timelines(History):
         """None unless `url`, which is normalised, has given a document."""
         if (known := self.find(url)) is None:
             return None
-        key = tracked_key(known.key)
-        found = [decode_tracked(saved) for store in self._stores if (saved := store.get(key))]
+        found = list(map(decode_tracked, self.saved(tracked_key(known.key))))
         if not found:
             is_document = known.record.marks and known.record.cause in KINDS
             return Timeline(Tracked.of(known.record).versions) if is_document else None

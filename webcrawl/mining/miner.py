@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from webcrawl.mining.context import Markup
 from webcrawl.mining.rules import Field, Rules
@@ -12,6 +11,7 @@ from webcrawl.mining.selectors import Columns, Query, Selection
 from webcrawl.mining.source import Source
 from webcrawl.mining.text import decode_attribute, links_in
 from webcrawl.mining.values import PriceReader, columns
+from webcrawl.policies.scope import matches
 from webcrawl.urls import resolve_all
 
 
@@ -45,7 +45,7 @@ class Miner:
 
     def wants(self, url: str) -> bool:
         pages = self._rules.pages
-        return pages is None or bool(pages.search(url) or pages.search(unquote(url)))
+        return pages is None or matches(pages, url)
 
     def mine(self, page: Source, *, whatever_its_url: bool = False) -> Mined:
         rules = self._rules

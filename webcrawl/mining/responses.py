@@ -10,14 +10,12 @@ from weakref import WeakKeyDictionary
 
 from scrapy.http import Response, TextResponse
 
+from webcrawl.components.headers import header
+
 if TYPE_CHECKING:
     from webcrawl.mining.source import Source
 
 sources: WeakKeyDictionary[Response, Source] = WeakKeyDictionary()
-
-
-def header(response: Response, name: bytes) -> str:
-    return (response.headers.get(name) or b"").decode("latin-1")
 
 
 def source_of(response: Response, **options: Any) -> Source:

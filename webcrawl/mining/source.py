@@ -9,16 +9,12 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from frostwork.encoding import codec_name
-
 from webcrawl.extraction.directives import refresh_target
 from webcrawl.extraction.language import declared_language
-from webcrawl.extraction.markup import Markup
 from webcrawl.extraction.page import Document, PageLimits
 from webcrawl.mining.context import Context, PageTooCostlyError
 from webcrawl.mining.structured import StructuredData
 from webcrawl.mining.text import start_tags
-from webcrawl.urls import normalize
 
 _EXAMPLES_KEPT = 20
 _HEAD = 8192
@@ -39,29 +35,18 @@ class Source(Document):
         agent: str = "webcrawl",
     ) -> None:
         """`language` is the Content-Language header, which the page's own tag overrides."""
-        self._base: str | None = None
         super().__init__(url, body, content_type, limits, robots_tags=robots_tags, agent=agent)
-        codec = codec_name(self.encoding) or "utf-8"
-        self.context = Context(
-            self._declared_language or declared_language(language),
-            (self._base and normalize(self._base, url, codec)) or url,
-            codec,
-            served_at,
-        )
+        locale = self.declared_language or declared_language(language)
+        self.context = Context(locale, self.base, self.codec, served_at)
         #: How many values of each field could not be read, and the first few: field, text, reason.
         self.unreadable: Counter[str] = Counter()
         self.examples: list[tuple[str, str, str]] = []
-
-    def _scan(self, limits: PageLimits, agent: str) -> Markup:
-        markup = super()._scan(limits, agent)
-        self._base = markup.base
-        return markup
 
     @property
     def html(self) -> str:
         if self.truncated == "nesting":
             raise PageTooCostlyError("nested too deeply")
-        return self._source
+        return self.source
 
     @property
     def refreshes(self) -> list[str]:

@@ -11,15 +11,17 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
 from webcrawl.arguments import choice
+from webcrawl.components.headers import header
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.components.session import Session
-from webcrawl.extraction.page import PageLimits, sniff_kind
+from webcrawl.display import printable
+from webcrawl.extraction.page import PageLimits
+from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.extraction.text import find_extractor
 from webcrawl.frontier.ledger import Visit
 from webcrawl.mining.context import PageTooCostlyError
-from webcrawl.mining.responses import header, source_of
+from webcrawl.mining.responses import source_of
 from webcrawl.policies.scope import Bounds
-from webcrawl.terminal.summary import printable
 from webcrawl.urls import resolve_all
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import math
 import socket
-from collections import OrderedDict
 from collections.abc import Sequence
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
 from webcrawl.errors import UserError
 from webcrawl.net.errors import FetchError
+from webcrawl.recent import Recent
 
 if TYPE_CHECKING:
     import aiodns
@@ -38,10 +38,9 @@ class Resolver:
     """Looks names up in the hosts file, then at `servers` or else the system's name servers."""
 
     def __init__(self, size: int, timeout: float, servers: Sequence[str] = ()) -> None:
-        self._size = max(size, 1)
         self._timeout = timeout
         self._servers = [_checked_server(server.strip()) for server in servers]
-        self._answers: OrderedDict[str, _Answer] = OrderedDict()
+        self._answers: Recent[str, _Answer] = Recent(max(size, 1))
         self._lookups: dict[str, asyncio.Task[_Answer]] = {}
         self._channel: aiodns.DNSResolver | None = None
         self._channel_uses = 0
@@ -75,19 +74,11 @@ class Resolver:
             self._channel = None
 
     def _known(self, host: str) -> _Answer | None:
-        answer = self._answers.get(host)
+        answer = self._answers.recall(host)
         if answer is not None and answer.expires > monotonic():
-            self._answers.move_to_end(host)
             return answer
         addresses = _fixed_addresses(host)
-        return self._remember(host, _Answer(math.inf, addresses)) if addresses else None
-
-    def _remember(self, host: str, answer: _Answer) -> _Answer:
-        self._answers[host] = answer
-        self._answers.move_to_end(host)
-        if len(self._answers) > self._size:
-            self._answers.popitem(last=False)
-        return answer
+        return self._answers.keep(host, _Answer(math.inf, addresses)) if addresses else None
 
     async def _look_up(self, host: str) -> _Answer:
         from aiodns import error
@@ -110,7 +101,7 @@ class Resolver:
             addresses = tuple(dict.fromkeys(_text(node.addr[0]) for node in nodes))
             ttl = min([MAX_TTL, *(n.ttl for n in nodes), *(alias.ttl for alias in found.cnames)])
             answer = _Answer(monotonic() + max(ttl, MIN_TTL), addresses or None, "no address")
-        return self._remember(host, answer)
+        return self._answers.keep(host, answer)
 
     def _open_channel(self) -> aiodns.DNSResolver:
         import aiodns

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from webcrawl.urls import canonical, origin_of
 
 SCOPES = ("web", "domain", "host", "prefix")
+
+
+def matches(pattern: re.Pattern[str], url: str) -> bool:
+    """People write Persian paths in Persian, not in percent-escapes."""
+    return bool(pattern.search(url) or ("%" in url and pattern.search(unquote(url))))
 
 
 @dataclass(frozen=True, slots=True)

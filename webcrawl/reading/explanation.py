@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import re
-from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import unquote
 
+from webcrawl.display import public, timestamp
 from webcrawl.errors import UserError
 from webcrawl.frontier.history import History, Known
 from webcrawl.frontier.records import State
 from webcrawl.rendering.routes import route_of
 from webcrawl.seeds.typed_urls import shown, to_url, why_not
-from webcrawl.terminal.summary import printable
-from webcrawl.urls import host_of, origin_of
+from webcrawl.urls import host_of
 
 _STATES = {
     State.QUEUED: "queued",
@@ -40,7 +37,6 @@ _RULES = {
     "fruitless sitemaps": "Too many of the host's sitemaps in a row have listed nothing more.",
     "fruitless feeds": "Too many of the host's feeds in a row have listed nothing new.",
 }
-_ESCAPED_TEXT = re.compile(r"(?:%[89A-Fa-f][0-9A-Fa-f])+")
 
 
 def explain(history: History, text: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -107,17 +103,4 @@ def _spellings(url: str) -> list[str]:
 
 
 def _time(seconds: float) -> str | None:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}" if seconds else None
-
-
-def public(url: str) -> str:
-    """Without any password."""
-    return origin_of(url) + url[url.index("/", 8) :] if url.startswith("http") else url
-
-
-def readable(url: str) -> str:
-    def decode(run: re.Match[str]) -> str:
-        text = unquote(run[0])
-        return text if "\ufffd" not in text and printable(text) == text else run[0]
-
-    return _ESCAPED_TEXT.sub(decode, url)
+    return timestamp(seconds) if seconds else None

@@ -12,7 +12,8 @@ from xxhash import xxh3_64_hexdigest
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.storage.folder import CrawlFolder
-from webcrawl.storage.warc import ArchivedResponse, iter_responses, read_exchange, request_key
+from webcrawl.storage.warc import ArchivedResponse, iter_responses, read_exchange
+from webcrawl.storage.warc_http import request_key
 from webcrawl.urls import canonical
 
 #: Another process may be indexing a large archive.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from webcrawl.storage.folder import write_json
+from webcrawl.storage.disk import write_json
 
 #: For each cause, when each URL failed. The latest comes last, among causes and among URLs.
 Failures = dict[str, dict[str, float]]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import os
 import re
 import shutil
 import time
@@ -17,6 +16,7 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from webcrawl.errors import UserError
+from webcrawl.storage.disk import write_json
 
 FORMAT = 1
 _T = TypeVar("_T")
@@ -63,17 +63,6 @@ class Status(msgspec.Struct):
             parked.update(status.parked)
         total.tally, total.parked = dict(tally), dict(parked)
         return total
-
-
-def write_json(path: Path, value: object, *, durable: bool = False) -> None:
-    """Replace `path` in one step, so that it is never seen half written."""
-    draft = path.with_name(f".{path.name}.new")
-    with draft.open("wb") as file:
-        file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def _read_json(path: Path, kind: type[_T]) -> _T:
@@ -144,6 +133,17 @@ class CrawlFolder:
         if manifest.spider != spider:
             raise UserError(f"{self.path} belongs to the spider {manifest.spider}, not {spider}")
         return manifest
+
+    def is_claimed(self) -> bool:
+        """Whether a crawl is running in it."""
+        try:
+            with (self.path / "lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
 
     @property
     def lock_descriptor(self) -> int:

@@ -16,21 +16,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from webcrawl.errors import UserError
+from webcrawl.storage.disk import sync_data, sync_folder
 
 _KINDS = {"warc": "warc.gz", "items": "jsonl"}
 _NAME = re.compile(r"(?P<kind>[^/]+)/(?P<writer>[^/]+)-(?P<serial>\d{5,})\.(?P<suffix>[^/]+)")
 _BUFFER_SIZE = 256 * 1024
-
-sync_data = getattr(os, "fdatasync", os.fsync)
-
-
-def sync_folder(folder: Path) -> None:
-    """Make the folder's entries survive a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @dataclass(slots=True, eq=False)

@@ -1,1 +1,1 @@
-"""What the commands share: progress, summaries, and how they end."""
+"""What the commands share: their base class, progress and summaries."""

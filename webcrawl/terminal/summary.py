@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from webcrawl.display import printable
 from webcrawl.storage.folder import Status
 
 _CAUSES_SHOWN = 8
@@ -18,11 +19,6 @@ def by_cause(tally: Mapping[str, int], group: str) -> dict[str, int]:
 def parked_urls(status: Status) -> dict[str, int]:
     """Those set aside, and those in the queues of parked hosts, by cause."""
     return Counter(by_cause(status.tally, "parked")) + Counter(status.parked)
-
-
-def printable(text: str) -> str:
-    """Crawled text cannot steer the terminal. Persian's half-space is kept."""
-    return "".join(c if c.isprintable() or c == "\u200c" else " " for c in text)
 
 
 def _breakdown(counts: Mapping[str, int]) -> str:

@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from webcrawl.display import timestamp
 from webcrawl.exchange import Exchange
 from webcrawl.items import Page
 from webcrawl.storage.folder import FORMAT, CrawlFolder, Manifest, Status
 from webcrawl.storage.itemlog import ROTATE_AT, ItemLog, encode_item
 from webcrawl.storage.links import LinkLog
 from webcrawl.storage.outputs import Outputs
-from webcrawl.storage.warc import WarcWriter
+from webcrawl.storage.warc_writer import WarcWriter
 
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\n\r\n"
 
@@ -46,7 +47,7 @@ class FolderWriter:
         self.now += 1
         body = f"<title>{title}</title>".encode()
         position = self._warc.write(Exchange(url, 200, b"", _HEAD, {}, body, self.now))
-        fetched_at = f"{datetime.fromtimestamp(self.now, UTC):%Y-%m-%dT%H:%M:%SZ}"
+        fetched_at = timestamp(self.now)
         page = Page(
             url=url, status=200, fetched_at=fetched_at, depth=0, content_type="text/html", **fields
         )

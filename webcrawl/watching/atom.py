@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any
 from uuid import UUID, uuid5
@@ -10,9 +9,10 @@ from uuid import UUID, uuid5
 from lxml import etree
 from lxml.builder import ElementMaker
 
+from webcrawl.display import printable, timestamp
 from webcrawl.errors import UserError
-from webcrawl.terminal.summary import printable
-from webcrawl.watching.records import Alert, Passage, timestamp
+from webcrawl.storage.disk import replacing
+from webcrawl.watching.records import Alert, Passage
 from webcrawl.watching.store import Store
 
 _ENTRIES = 1000
@@ -39,12 +39,8 @@ def write_feed(store: Store, feed: str) -> None:
             *map(_entry, alerts),
         )
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.new")
-        with draft.open("wb") as file:
+        with replacing(path) as file:
             file.write(etree.tostring(root, encoding="utf-8", xml_declaration=True))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
 
 
 def _is_ours(path: Path, feed_id: str) -> bool:

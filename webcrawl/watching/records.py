@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -71,7 +70,3 @@ def bracketed(role: str, text: str) -> str:
     """A difference as `git diff --word-diff` writes it."""
     words = text.rstrip()
     return _BRACKETS.get(role, "{}").format(words) + text[len(words) :]
-
-
-def timestamp() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"

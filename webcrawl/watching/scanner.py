@@ -9,17 +9,16 @@ from uuid import UUID, uuid5
 
 from msgspec import msgpack
 
+from webcrawl.display import printable, public, timestamp
 from webcrawl.errors import UserError
 from webcrawl.reading import Crawl, Cursor, Item
 from webcrawl.reading.catalogue import url_key
-from webcrawl.reading.explanation import public
 from webcrawl.reading.sources import Line
-from webcrawl.terminal.summary import printable
 from webcrawl.urls import normalize
 from webcrawl.watching.copies import Copies
 from webcrawl.watching.pages import Version, compare, loosely
 from webcrawl.watching.queries import Queries
-from webcrawl.watching.records import Alert, Finding, Passage, Watch, plain, timestamp
+from webcrawl.watching.records import Alert, Finding, Passage, Watch, plain
 from webcrawl.watching.store import Store
 
 _BATCH_ITEMS, _BATCH_BYTES = 2000, 16 << 20

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from webcrawl.display import printable, public, readable, timestamp
 from webcrawl.errors import UserError
 from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.reading import Crawl
-from webcrawl.reading.explanation import public, readable
 from webcrawl.search import parse_query
 from webcrawl.search.tags import filter_tags
 from webcrawl.seeds.typed_urls import HTTP, shown, to_url, why_not
-from webcrawl.terminal.summary import printable
 from webcrawl.watching.copies import FEWEST_LETTERS, letters
-from webcrawl.watching.records import Route, Watch, timestamp
+from webcrawl.watching.records import Route, Watch
 from webcrawl.watching.store import Store
 
 _LONGEST_TEXT = 2_000_000

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import sys
 
@@ -10,8 +9,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from webcrawl.reading.explanation import readable
-from webcrawl.terminal.summary import printable
+from webcrawl.display import counted, printable, readable
 from webcrawl.watching.records import Alert, bracketed
 from webcrawl.watching.store import Store
 from webcrawl.watching.webhooks import backlog
@@ -21,8 +19,6 @@ _STYLES = {"match": "bold yellow", "removed": "red", "added": "green"}
 
 class Terminal:
     def __init__(self, *, as_json: bool) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="replace")  # a terminal may lack the page's alphabet
         self._as_json, self._console = as_json, Console(soft_wrap=True)
 
     def alert(self, alert: Alert) -> None:
@@ -41,7 +37,7 @@ class Terminal:
     def watches(self, store: Store) -> None:
         for watch_id, watch, route in store.listings():
             raised, (waiting, cause) = store.count(watch_id), backlog(store, watch_id)
-            notes = [f"{raised:,} alert{'s' * (raised != 1)}"]
+            notes = [counted(raised, "alert")]
             notes += [f"feed {printable(route.feed)}"] if route.feed else []
             notes += ["webhook"] if route.webhook else []
             notes += [f"{waiting:,} not posted ({cause or 'not tried yet'})"] if waiting else []

@@ -5,9 +5,9 @@ from __future__ import annotations
 from argparse import Namespace
 from pathlib import Path
 
+from webcrawl.display import printable
 from webcrawl.errors import UserError
 from webcrawl.reading import Crawl
-from webcrawl.terminal.summary import printable
 from webcrawl.watching import subjects
 from webcrawl.watching.atom import write_feed
 from webcrawl.watching.records import Route, Watch

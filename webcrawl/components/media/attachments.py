@@ -15,8 +15,10 @@ from scrapy.exceptions import DropItem
 from scrapy.http import Response, TextResponse
 from xxhash import xxh3_128_digest
 
+from webcrawl.components.headers import header
 from webcrawl.components.intake import body_of, start_of, unwanted
 from webcrawl.components.media.file_requests import NotFetched, StoppedError, fetch_file
+from webcrawl.components.media.shared import shared
 from webcrawl.components.media.shelving import FETCHED, Arrival, Shelver
 from webcrawl.components.session import Session
 from webcrawl.components.throttle import TurnedAway
@@ -42,10 +44,7 @@ class Attachments:
 
     @classmethod
     def of(cls, crawler: Crawler) -> Attachments:
-        if not hasattr(crawler, "webcrawl_attachments"):
-            crawler.webcrawl_attachments = cls(crawler)  # type: ignore[attr-defined]
-        attachments: Attachments = crawler.webcrawl_attachments  # type: ignore[attr-defined]
-        return attachments
+        return shared(crawler, cls)
 
     def accept(self, field: str, kinds: Iterable[str]) -> bool:
         """Take these kinds from the URLs in `field`. True if they are its first."""
@@ -126,7 +125,7 @@ class Attachments:
         response = await fetch_file(self._crawler, url, kinds, referrer)
         body = body_of(response)
         start = start_of(body)
-        content_type = (response.headers.get("Content-Type") or b"").decode("latin-1")
+        content_type = header(response, b"Content-Type")
         found = sniff_media(start) or other_format(start, content_type)
         is_page = found.kind == OTHER and sniff_kind(start, "") == "html"
         if is_page or found.kind not in kinds:

@@ -16,6 +16,7 @@ from scrapy.crawler import Crawler
 from webcrawl.components import internals
 from webcrawl.components.intake import TOO_LARGE, size_limits
 from webcrawl.components.media.file_requests import StoppedError
+from webcrawl.components.media.shared import shared
 from webcrawl.components.media.streams import gather_stream
 from webcrawl.components.session import Session
 from webcrawl.components.throttle import TurnedAway
@@ -67,10 +68,7 @@ class Shelver:
 
     @classmethod
     def of(cls, crawler: Crawler) -> Shelver:
-        if not hasattr(crawler, "webcrawl_shelver"):
-            crawler.webcrawl_shelver = cls(crawler)  # type: ignore[attr-defined]
-        shelver: Shelver = crawler.webcrawl_shelver  # type: ignore[attr-defined]
-        return shelver
+        return shared(crawler, cls)
 
     def _root(self, setting: str) -> Path:
         if not (given := str(self._crawler.settings[setting] or "").removeprefix("file://")):

@@ -14,6 +14,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
 from webcrawl.components import internals
+from webcrawl.components.headers import header
 from webcrawl.components.rendering.middleware import (
     AUTO,
     FORBIDDEN,
@@ -32,7 +33,8 @@ from webcrawl.components.throttle import TurnedAway
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange
 from webcrawl.extraction.decoding import decode_page
-from webcrawl.extraction.page import Document, sniff_kind
+from webcrawl.extraction.page import Document
+from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.extraction.substance import substance_of
 from webcrawl.frontier import keys
 from webcrawl.frontier.comparison import marks_of
@@ -40,6 +42,7 @@ from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import Archived
 from webcrawl.frontier.renderings import Renderings
 from webcrawl.frontier.versions import CHANGED, UNCHANGED
+from webcrawl.recent import Recent
 from webcrawl.rendering.chromium import find_chromium
 from webcrawl.rendering.routes import route_of
 from webcrawl.rendering.shells import application_of, has_gained, is_shell
@@ -73,7 +76,7 @@ class Renderer:
         self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE") or 2**30
         #: Our spiders keep a page that fails to render. Another's errback is told.
         self._is_ours = isinstance(crawler.spider, Configurable)
-        self._shells: dict[str, _Shell] = {}
+        self._shells: Recent[str, _Shell] = Recent(_SHELLS_KEPT)
         #: One page of a host at a time: its requests come one by one, and tabs are few.
         self._lines: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
 
@@ -117,7 +120,7 @@ class Renderer:
         return TurnedAway(f"skipped/{error}" if error else _STOPPING)
 
     async def after(self, request: Request, response: Response) -> Response:
-        content_type = (response.headers.get(b"Content-Type") or b"").decode("latin-1")
+        content_type = header(response, b"Content-Type")
         address = normalize(response.url)
         if address is None or sniff_kind(response.body, content_type) != "html":
             return response
@@ -201,10 +204,7 @@ class Renderer:
 
     def _keep_shell(self, address: str, response: Response, visit: Visit) -> None:
         if len(response.body) <= _LARGEST_SHELL_KEPT:
-            self._shells.pop(address, None)
-            self._shells[address] = _Shell(response.replace(), visit.exchange, visit.archived)
-            if len(self._shells) > _SHELLS_KEPT:
-                del self._shells[next(iter(self._shells))]
+            self._shells.keep(address, _Shell(response.replace(), visit.exchange, visit.archived))
 
     def _record(self, visit: Visit | None, url: str, body: bytes) -> None:
         archiving = self._session.archiving

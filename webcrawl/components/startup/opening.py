@@ -21,7 +21,8 @@ from webcrawl.components.startup import options, scrapyd_job
 from webcrawl.errors import UserError
 from webcrawl.frontier.ledger import Visit
 from webcrawl.policies.scope import Bounds
-from webcrawl.storage.folder import CrawlFolder, Manifest, write_json
+from webcrawl.storage.disk import write_json
+from webcrawl.storage.folder import CrawlFolder, Manifest
 
 if TYPE_CHECKING:
     from webcrawl.cluster.redis_access import RedisAccess
