@@ -53,6 +53,13 @@ def test_catalogues_of_many_kinds_are_surfaced(web, crawls):
     assert not any(item["near_duplicate_of"] for item in crawls.items() if "record" in item["url"])
 
 
+def test_a_small_budget_goes_to_records_and_not_to_lists_of_them(web, crawls):
+    catalogue = Catalogue(web.site(), texts(400), cap=20)
+    crawls.run(seeds=catalogue.site.url(), forms="true", max_pages=60)
+
+    assert len(catalogue.fetched()) >= 45
+
+
 def test_forms_that_write_are_never_submitted_and_none_is_unless_asked(web, crawls):
     site = web.site()
     forms = """

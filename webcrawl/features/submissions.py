@@ -22,7 +22,7 @@ from webcrawl.frontier.records import FORM, Entry, State, decode_url, encode
 from webcrawl.frontier.surveys import Found, Survey, Surveys, survey_key
 from webcrawl.policies import form_words
 from webcrawl.policies.form_inputs import Kind
-from webcrawl.policies.importance import DOUBLING, ORDINARY
+from webcrawl.policies.importance import Merit, gift, importance, priority_of
 from webcrawl.policies.keywords import telling_words
 from webcrawl.policies.surfacing import Answer, Plan, Submission
 from webcrawl.recent import Recent
@@ -36,6 +36,8 @@ SUBMITTED, RECORDS = "forms/submissions", "forms/records"
 #: A host's first pages lend their words to its forms.
 _PAGES_FOR_WORDS, _HOSTS_WITH_WORDS, _WORDS_PER_HOST = 12, 2000, 60
 _RETRIES = 12
+#: More links than nearly any result page has. The fewer there are, the more each is worth.
+_LONG_LIST = 500
 
 
 class _Ticket(Struct, array_like=True):
@@ -119,10 +121,14 @@ class Submitter:
     def _entry(self, found: Found, ticket: _Ticket) -> Entry:
         """It waits behind the records that are already found, and no longer."""
         url = ticket.submission.url or found.form.url(ticket.submission.query)
-        ranked = getattr(self._session.admission, "rank", None) is not None
-        priority = ORDINARY - 2 * DOUBLING if ranked else -found.depth - 1
-        now = int(clock.now())
+        priority, now = self._priority(found.depth), int(clock.now())
         return Entry(url, found.depth, priority, found.via, now, hints=ticket.as_hints())
+
+    def _priority(self, depth: int) -> int:
+        """That of the last record on a result page at this depth."""
+        if self._session.admission.recount is None:  # breadth-first
+            return -depth - 1
+        return priority_of(importance(Merit(*gift(None, depth, _LONG_LIST)), depth + 1))
 
     def _submit_next(self, key: bytes, survey: Survey) -> None:
         self._surveys.changed(key)
@@ -190,7 +196,7 @@ class Submitter:
             survey.layout if survey else "",
         )
         results = read_results(document.html, document.resolve, search)
-        document.drop_links(results.variations | {results.next_page})
+        document.drop_links(results.variations | {results.next_page or ""})
         if not visit.revisit:
             # Before its links are followed, after which all would be known.
             unknown = [self._is_unknown(ticket.survey, row) for row in results.rows]
