@@ -26,6 +26,7 @@ from webcrawl.frontier.trap_records import decisions
 from webcrawl.frontier.traps import Sighting, Traps
 from webcrawl.items import Page
 from webcrawl.policies.novelty import NoveltyJudge, Yield
+from webcrawl.policies.scope import matches
 from webcrawl.policies.sketches import Sketch
 from webcrawl.policies.soft404 import is_soft_404
 from webcrawl.policies.url_shapes import copies_allowed
@@ -64,7 +65,7 @@ class Novelty(Feature):
 
     def _is_trusted(self, url: str) -> bool:
         trust = self._trust
-        return not self._on or bool(trust and (trust.search(url) or trust.search(unquote(url))))
+        return not self._on or bool(trust and matches(trust, url))
 
     def prepare(self, visit: Visit, request: Request) -> None:
         if self._on and visit.lease.entry.lane == PAGES:

@@ -115,7 +115,8 @@ class Schedule:
 
     def hear(self, key: bytes, hints: dict[str, Any]) -> None:
         """Take in what a sitemap or a feed now says of a known URL."""
-        if not (said := {name: hints[name] for name in ("lastmod", "changefreq") if name in hints}):
+        said = {name: value for name, value in hints.items() if name in ("lastmod", "changefreq")}
+        if not said:
             return
         record = decode_url(self._store.get(key) or b"")
         earlier = record.hints or {}

@@ -133,10 +133,10 @@ def _menu(control: Control, options: list[Option], *, optional: bool) -> Input:
         return Input(name, Kind.FIXED, max(numbers, key=int))
     orders = sum(words.SORTING.within(f"{option.value} {option.label}") for option in options)
     if len(values) < 2 - optional or words.SORTING.within(called) or 2 * orders > len(options):
-        return Input(name, Kind.FIXED, chosen and chosen.value)
+        return Input(name, Kind.FIXED, chosen.value if chosen else None)
     widest = next(filter(_is_neutral, options), None)
     default = widest or chosen
-    value = default and default.value
+    value = default.value if default else None
     others = [other for other in values if other != value]
     return Input(name, Kind.MENU, value, others, required=bool(default and not widest))
 

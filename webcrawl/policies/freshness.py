@@ -95,7 +95,7 @@ class Planner:
         """Between two levels of price, the interval is between those of the two."""
         below = int(price)
         shorter, longer = (self._rungs[bisect_left(worth, level)] for level in (below, below + 1))
-        return 1 / (1 / shorter + (price - below) * (1 / longer - 1 / shorter))
+        return float(1 / (1 / shorter + (price - below) * (1 / longer - 1 / shorter)))
 
     def count(self, census: Census, worth: bytes, sign: int = 1) -> None:
         """Add a document, or with a `sign` of -1 take it out."""

@@ -103,13 +103,13 @@ class Captures:
         query = "SELECT status < 400, date, file, offset, length FROM captures WHERE key = ?"
         key = (_key(method, url, body),)
         found = [
-            (*row, folder)
+            (row, folder)
             for folder, index in self._indexes.items()
             for row in index.execute(query, key).fetchall()
         ]
         flawed: Capture | None = None
         damage: UserError | None = None
-        for _, _, file, offset, length, folder in sorted(found, reverse=True):
+        for (_, _, file, offset, length), folder in sorted(found, reverse=True):
             position = WarcPosition(file, offset, length)
             try:
                 exchange = read_exchange(folder, position, max_body)
