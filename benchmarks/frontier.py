@@ -67,9 +67,8 @@ async def admit(folder, urls, hosts):
     disk = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     print(f"admitted {frontier.queued:,} URLs on {frontier.live_hosts:,} hosts")
     print(f"  {urls / seconds:,.0f} a second, {urls / cpu:,.0f} a CPU second")
-    print(
-        f"  last tenth at {(tenths[1] - tenths[0]) / (tenths[-1] - tenths[-2]):.0%} of the first, by CPU"
-    )
+    kept = (tenths[1] - tenths[0]) / (tenths[-1] - tenths[-2])
+    print(f"  last tenth at {kept:.0%} of the first, by CPU")
     print(f"  {peak_mb()} MB of memory, {disk / urls:.1f} bytes of disk a URL")
 
 

@@ -130,15 +130,21 @@ def _tree_text(html: str, *, main_content: bool) -> str | None:
 
 
 def _affordable(html: str) -> bool:
-    elements = count_start_tags(html)
+    elements = html.count("<")  # a bound, which settles all but the largest pages
+    if elements > _depth_allowed(html, elements):
+        elements = count_start_tags(html)
     if len(html) > _MAX_CHARS or elements > _MAX_ELEMENTS:
         return False
     if len(html) > _TOO_SHORT_TO_CHECK and (
         not _MODEST_TAGS.fullmatch(html) or len(_ROOT.findall(html)) > 32
     ):
         return False
-    depth = _MAX_WORK // (len(html) + elements * _CHARS_PER_ELEMENT + 1)
+    depth = _depth_allowed(html, elements)
     return elements <= depth or measure_depth(html, depth) <= depth
+
+
+def _depth_allowed(html: str, elements: int) -> int:
+    return _MAX_WORK // (len(html) + elements * _CHARS_PER_ELEMENT + 1)
 
 
 def _strip_tags(html: str) -> str:
