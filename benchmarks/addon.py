@@ -8,11 +8,11 @@ With the add-on, the crawl also writes its archive and its durable frontier.
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import harness
 
 from webcrawl.testing import Web, news_web
 
@@ -35,27 +35,21 @@ class News(CrawlSpider):
         }}
 """
 SETTINGS = {
-    "DOWNLOAD_DELAY": 0,
-    "AUTOTHROTTLE_ENABLED": False,
+    **harness.NO_DELAYS,
     "LOG_LEVEL": "WARNING",
     "TELNETCONSOLE_ENABLED": False,
     "REMOTE_CONTROL_ENABLED": False,
 }
 ADDONS = '-sADDONS={"webcrawl.addon.Addon": 0}'
 SCRAPY = [sys.executable, "-m", "scrapy"]
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("SCRAPY")}
 
 
 def run(label, folder, *words):
     """The items, and the CPU seconds of the whole process."""
-    settings = [f"-s{name}={value}" for name, value in SETTINGS.items()]
-    command = [*SCRAPY, "crawl", "news", "-O", f"{label}.jsonl", *settings, *words]
-    process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{label} failed")
+    options = harness.scrapy_options(**SETTINGS)
+    command = [*SCRAPY, "crawl", "news", "-O", f"{label}.jsonl", *options, *words]
+    seconds = harness.run(command, folder).cpu_seconds
     items = [json.loads(line) for line in (folder / f"{label}.jsonl").read_bytes().splitlines()]
-    seconds = usage.ru_utime + usage.ru_stime
     print(f"{label:7} {len(items):,} items, {len(items) / seconds:,.0f} pages per CPU second")
     return sorted(items, key=repr), seconds
 
@@ -68,8 +62,7 @@ def main():
     with Web() as web, tempfile.TemporaryDirectory() as name:
         folder, seeds = Path(name), news_web(web, options.hosts, options.pages)
         hosts = [seed.split("/")[2].partition(":")[0] for seed in seeds]
-        new_project = [*SCRAPY, "startproject", "press", "."]
-        subprocess.run(new_project, cwd=folder, env=ENVIRONMENT, check=True, capture_output=True)
+        harness.run([*SCRAPY, "startproject", "press", "."], folder)
         (folder / "press/spiders/news.py").write_text(SPIDER.format(seeds=seeds, hosts=hosts))
         ours, our_time = run("add-on", folder, ADDONS)
         theirs, their_time = run("stock", folder)

@@ -8,13 +8,13 @@ an append-only file. Needs `redis-server`, and scrapy-redis for `rival`.
 
 import argparse
 import multiprocessing
-import os
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import harness
 
 from webcrawl.cluster.board import decode_board
 from webcrawl.cluster.redis_hub import board_key
@@ -22,7 +22,6 @@ from webcrawl.storage.folder import CrawlFolder
 from webcrawl.testing import Web, news_web
 from webcrawl.testing.redis_server import RedisServer
 
-ROOT = Path(__file__).parent.parent
 PARTS = "rates", "rival", "nodes", "memory"
 NODE_PACE, PACED_SECONDS = 40, 15
 #: It takes minutes over the whole web, so it is stopped early.
@@ -37,7 +36,7 @@ class Rival(scrapy.Spider):
         "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
         "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
         "CONCURRENT_REQUESTS": 64,
-                "TELNETCONSOLE_ENABLED": False,
+        "TELNETCONSOLE_ENABLED": False,
         "REMOTE_CONTROL_ENABLED": False,
         "COOKIES_ENABLED": False,
     }
@@ -66,10 +65,8 @@ class Bench:
         (home / "seeds.txt").write_text("\n".join(seeds))
 
     def start(self, program, *words, **settings):
-        settings = {"DOWNLOAD_DELAY": 0, "AUTOTHROTTLE_ENABLED": False, **settings}
-        flags = [word for pair in settings.items() for word in ("-s", "{}={}".format(*pair))]
-        command = [sys.executable, "-m", program, *words, *flags]
-        return subprocess.Popen(command, cwd=self.home, env={**os.environ, "PYTHONPATH": str(ROOT)})
+        options = harness.scrapy_options(**{**harness.NO_DELAYS, **settings})
+        return harness.start([sys.executable, "-m", program, *words, *options], self.home)
 
     def crawl(self, nodes=1, *arguments, **settings):
         """Returns the CPU seconds, the pages of each node, and the bytes of state and output."""
@@ -98,12 +95,7 @@ class Bench:
 
 def cpu_of(processes):
     """Each one's time includes that of its workers."""
-    seconds = 0
-    for process in list(processes):
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, process.args
-        seconds += usage.ru_utime + usage.ru_stime
-    return seconds
+    return sum(harness.finish(process).cpu_seconds for process in list(processes))
 
 
 def redis_cpu(redis):

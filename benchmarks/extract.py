@@ -9,14 +9,13 @@ with the same processors, so the two do the same work on values.
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 from random import Random
 
+import harness
 from isal import igzip
 
 from webcrawl.testing import Reply, Web, prose
@@ -64,8 +63,7 @@ class Stock(CrawlSpider):
         yield loader.load_item()
 """
 SETTINGS = {
-    "DOWNLOAD_DELAY": 0,
-    "AUTOTHROTTLE_ENABLED": False,
+    **harness.NO_DELAYS,
     "ROBOTSTXT_OBEY": True,
     "CONCURRENT_REQUESTS": 100,
     "CONCURRENT_REQUESTS_PER_DOMAIN": 1,
@@ -109,14 +107,9 @@ def product_page(pages, hit):
 
 def run(label, words, folder):
     """The rows by URL, and the CPU seconds of the whole process."""
-    words += ["-O", f"{label}.jsonl", *(f"-s{name}={value}" for name, value in SETTINGS.items())]
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("SCRAPY")}
-    process = subprocess.Popen([sys.executable, "-m", *words], cwd=folder, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{label} failed")
+    words += ["-O", f"{label}.jsonl", *harness.scrapy_options(**SETTINGS)]
+    seconds = harness.run([sys.executable, "-m", *words], folder).cpu_seconds
     rows = [json.loads(line) for line in (folder / f"{label}.jsonl").read_bytes().splitlines()]
-    seconds = usage.ru_utime + usage.ru_stime
     print(f"{label:8} {len(rows):,} rows, {len(rows) / seconds:,.0f} pages per CPU second")
     return {row["url"]: [row[name] for name in FIELDS] for row in rows}, seconds
 

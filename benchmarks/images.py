@@ -10,12 +10,11 @@ from __future__ import annotations
 import argparse
 import io
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import harness
 from PIL import Image, ImageChops
 
 from webcrawl.testing import Reply, Web
@@ -44,7 +43,7 @@ CONTENDERS = {
     },
     "webcrawl": {"ITEM_PIPELINES": '{"webcrawl.pipelines.images.ImagesPipeline": 1}'},
 }
-SHARED = {"DOWNLOAD_DELAY": "0", "AUTOTHROTTLE_ENABLED": "0", "LOG_LEVEL": "WARNING"}
+SHARED = {**harness.NO_DELAYS, "LOG_LEVEL": "WARNING"}
 
 
 def photo(seed: int) -> bytes:
@@ -79,14 +78,10 @@ def cpu_seconds(name: str, pages: list[str], count: int) -> float:
         (home / "gallery.py").write_text(SPIDER)
         (home / "pages.json").write_text(json.dumps(pages))
         command = [sys.executable, "-m", name, "runspider", "gallery.py", "-o", "items.jsonl"]
-        for setting, value in {**SHARED, **CONTENDERS[name]}.items():
-            command += ["-s", f"{setting}={value}"]
-        before = os.times()
-        subprocess.run(command, cwd=home, check=True, timeout=3600, stdout=subprocess.DEVNULL)
-        after = os.times()
+        cost = harness.run([*command, *harness.scrapy_options(**SHARED, **CONTENDERS[name])], home)
         if (stored := len(list(home.rglob("*.jpg")))) != 2 * count:
             raise SystemExit(f"{name} stored {stored} images and thumbnails, not {2 * count}")
-    return sum(after[2:4]) - sum(before[2:4])
+    return cost.cpu_seconds
 
 
 def main() -> None:

@@ -12,8 +12,6 @@ import argparse
 import hashlib
 import json
 import random
-import subprocess
-import sys
 import textwrap
 import time
 from collections.abc import Iterator
@@ -21,6 +19,8 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import harness
 
 from webcrawl.testing import Reply, Site, Web
 from webcrawl.testing.media import pdf_file, video_file
@@ -74,10 +74,10 @@ def crawl(url: str, bystander: Site) -> dict:
             return Reply(f"<!DOCTYPE html><p>{prose(str(number))}</p>{link}")
 
         bystander.fallback = next_page
-        command = [sys.executable, "-m", "webcrawl", "crawl", "broad", "-o", "items.jsonl"]
-        command += ["-a", f"seeds={url},{bystander.url('/')}", "-s", "CRAWL_DIR=crawl"]
-        command += ["-s", "DOWNLOAD_DELAY=0.05", "-s", "AUTOTHROTTLE_ENABLED=0"]
-        with subprocess.Popen(command, cwd=home, stderr=subprocess.DEVNULL) as process:
+        options = {**harness.NO_DELAYS, "DOWNLOAD_DELAY": 0.05, "CRAWL_DIR": "crawl"}
+        options["seeds"] = f"{url},{bystander.url('/')}"
+        command = harness.webcrawl("crawl", "broad", "-o", "items.jsonl", **options)
+        with harness.start(command, home) as process:
             while process.poll() is None:
                 peak = max(peak, resident_megabytes(process.pid))
                 time.sleep(0.05)

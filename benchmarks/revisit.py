@@ -10,21 +10,19 @@ from __future__ import annotations
 
 import argparse
 import json
-import resource
-import subprocess
-import sys
 import tempfile
 from email.utils import formatdate
 from functools import partial
 from pathlib import Path
 from random import Random
 
+import harness
+
 from webcrawl.storage.folder import CrawlFolder
 from webcrawl.testing import Hit, Reply, Web
 from webcrawl.testing.prose import prose
 
 _PUBLISHED = 1_700_000_000
-_QUICK = ["-s", "DOWNLOAD_DELAY=0", "-s", "AUTOTHROTTLE_ENABLED=0", "-s", "LOG_ENABLED=0"]
 
 
 def answer(text: str, number: int, edited: set[str], hit: Hit) -> Reply:
@@ -46,14 +44,11 @@ def answer(text: str, number: int, edited: set[str], hit: Hit) -> Reply:
     return Reply(f"<main>{text}</main>", 200, {name: value})
 
 
-def crawl(home: Path, argument: str) -> tuple[int, float]:
+def crawl(home: Path, **arguments: str) -> tuple[int, float]:
     """The bytes that the crawl has received so far, and this run's CPU seconds."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    command = [sys.executable, "-m", "webcrawl", "crawl", "broad", "-a", argument, *_QUICK]
-    command += ["-s", f"CRAWL_DIR={home / 'crawl'}", "-o", str(home / "items.jsonl")]
-    subprocess.run(command, check=True, timeout=600)
-    spent = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    return CrawlFolder(home / "crawl").total().tally["bytes"], spent
+    options = {**arguments, **harness.NO_DELAYS, "CRAWL_DIR": "crawl", "LOG_ENABLED": False}
+    cost = harness.run(harness.webcrawl("crawl", "broad", "-o", "items.jsonl", **options), home)
+    return CrawlFolder(home / "crawl").total().tally["bytes"], cost.cpu_seconds
 
 
 def main() -> None:
@@ -69,9 +64,9 @@ def main() -> None:
             for number in range(options.pages):
                 text = prose(site.url(f"/{number}"), 2000).replace("\n\n", "<p>") + links
                 urls.append(site.add(f"/{number}", partial(answer, text, number, edited)))
-        first, first_cpu = crawl(home, "seeds=" + ",".join(site.url("/0") for site in web.sites))
+        first, first_cpu = crawl(home, seeds=",".join(site.url("/0") for site in web.sites))
         edited.update(Random(0).sample(urls, len(urls) // 10))
-        both, second_cpu = crawl(home, "revisit=once")
+        both, second_cpu = crawl(home, revisit="once")
         items = [json.loads(line) for line in (home / "items.jsonl").read_bytes().splitlines()]
     reported = sorted((item["change"], item["url"]) for item in items[len(urls) :])
     exact = reported == sorted(("changed", url) for url in edited)

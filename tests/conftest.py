@@ -122,6 +122,12 @@ def wait_until(condition, seconds=60):
 
 
 @pytest.fixture
+def missing():
+    """Ends a test that lacks a program. In CI that is a failure."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture
 def web():
     with Web() as served:
         yield served

@@ -55,9 +55,9 @@ def settled(port, target):
 
 
 @pytest.fixture
-def page():
+def page(missing):
     if not (program := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+        missing("chromium is not installed")
     flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*"]
     expect.set_options(timeout=60_000)

@@ -7,11 +7,7 @@ from collections import Counter
 from prometheus_client.parser import text_string_to_metric_families
 
 from webcrawl.testing import Reply, tree
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+from webcrawl.testing.ports import free_port
 
 
 def scrape(port):

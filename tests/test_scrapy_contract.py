@@ -10,6 +10,7 @@ import pytest
 import scrapy
 from msgspec import msgpack
 
+from webcrawl.commands.genspider import Command as Genspider
 from webcrawl.components.codec import (
     UnstorableError,
     carries_mutable_state,
@@ -18,7 +19,14 @@ from webcrawl.components.codec import (
     encode_request,
     encode_value,
 )
+from webcrawl.components.redirects import RedirectMiddleware
+from webcrawl.mining import Loader
 from webcrawl.testing import Reply, tree
+
+OVERRIDDEN = {
+    *("_template_names", "_find_template", "_genspider", "_spider_opened"),
+    *("_get_cssvalues", "_get_xpathvalues"),
+}
 
 
 @dataclass
@@ -257,3 +265,11 @@ class Mine(scrapy.Spider):
         result = crawls.command("runspider", spider, *options, program="scrapy")
         assert result.status == 0, result.output
         assert len(site.hits) == expected, json.dumps(site.requested())
+
+
+def test_the_private_methods_that_our_subclasses_override_still_exist():
+    """An override of a method that is gone would simply never be called."""
+    for ours in Genspider, RedirectMiddleware, Loader:
+        overrides = {name for name in vars(ours) if name in OVERRIDDEN}
+        assert overrides
+        assert [name for name in overrides if not hasattr(ours.__base__, name)] == []

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import sysconfig
@@ -17,6 +16,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from webcrawl.testing import tree
+from webcrawl.testing.ports import free_port
 
 ROOT = Path(__file__).parent.parent
 SOURCES = "webcrawl", "spiders", "pipelines", "pyproject.toml", "setup.py", "README.md"
@@ -29,8 +29,7 @@ class Scrapyd:
         self.checkout, self.data, self.cwd = folder / "checkout", folder / "data", folder / "cwd"
         for path in self.checkout, self.data, self.cwd:
             path.mkdir()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         self.url = f"http://127.0.0.1:{port}/"
         self.env = {
             k: v for k, v in os.environ.items() if not k.startswith(("PYTHONPATH", "SCRAPY"))

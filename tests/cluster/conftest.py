@@ -1,7 +1,6 @@
 """Real Redis servers, and nodes that each have a folder and a feed of their own."""
 
 import json
-import os
 import shutil
 from collections import Counter
 from contextlib import ExitStack
@@ -17,9 +16,9 @@ QUICKLY = {"SHARD_LEASE": 1.5, "CHECKPOINT_INTERVAL": 0.2, "ALLOWED_NETWORKS": "
 
 
 @pytest.fixture
-def start_redis(tmp_path):
+def start_redis(tmp_path, missing):
     if not shutil.which("redis-server"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("redis-server is not installed")
+        missing("redis-server is not installed")
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(RedisServer(tmp_path, **options))
 

@@ -23,11 +23,11 @@ from webcrawl.testing.apps import script, single_page_app
 
 
 @pytest.fixture(autouse=True)
-def chromium():
+def chromium(missing):
     try:
         find_chromium(None)
     except UserError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+        missing(str(error))
 
 
 def shell(site, target, source):
