@@ -16,7 +16,7 @@ from scrapy.http.cookies import CookieJar
 from webcrawl.components import internals
 from webcrawl.components.session import Session
 from webcrawl.frontier import keys
-from webcrawl.recent import Recent
+from webcrawl.lru import LruDict
 from webcrawl.urls import host_of, normalize, registered_domain
 
 #: The least that RFC 6265 asks a browser to keep.
@@ -34,7 +34,7 @@ _Owner = tuple[str, Any]  # a registered domain, and the `cookiejar` meta key
 class CookiesMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
-        self._jars: Recent[_Owner, CookieJar | None] = Recent(_JARS_IN_MEMORY)
+        self._jars: LruDict[_Owner, CookieJar | None] = LruDict(_JARS_IN_MEMORY)
         self._session.state.shard_listeners.append(lambda shards: self._jars.clear())
 
     @classmethod

@@ -20,6 +20,7 @@ from webcrawl.frontier import keys
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Store
+from webcrawl.lru import LruDict
 from webcrawl.net.errors import FetchError
 from webcrawl.policies.politeness import (
     PARKING_SECONDS,
@@ -28,7 +29,6 @@ from webcrawl.policies.politeness import (
     strike_for_status,
 )
 from webcrawl.policies.robots import MAX_BYTES, RobotsRules
-from webcrawl.recent import Recent
 from webcrawl.shards import shard_of
 from webcrawl.urls import host_of
 
@@ -67,7 +67,7 @@ class Robots:
         agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or settings["BOT_NAME"]
         self.agent: str = product_token(agent)
         self._opened_at = clock.now()
-        self._verdicts: Recent[str, Verdict] = Recent(_ORIGINS_IN_MEMORY)
+        self._verdicts: LruDict[str, Verdict] = LruDict(_ORIGINS_IN_MEMORY)
         self._strikes: dict[str, float] = {}
         #: Told of each origin whose rules have just been fetched.
         self.listeners: list[Callable[[Host, str, RobotsRules], None]] = []

@@ -9,6 +9,7 @@ from scrapy import Request
 
 from webcrawl.arguments import choice, count
 from webcrawl.components.seeded import SeededSpider
+from webcrawl.display import counted
 from webcrawl.extraction.forms import action_of, charset_of, read_forms
 from webcrawl.extraction.page import Document
 from webcrawl.features.base import Feature
@@ -87,7 +88,7 @@ class Forms(Feature):
     def _report(self) -> Iterator[tuple[str, str]]:
         tally = self._session.total().tally
         if seen := tally.get(SEEN):
-            text = f"{seen:,} search form{'s' * (seen > 1)} seen"
+            text = f"{counted(seen, 'search form')} seen"
             if self._on:
                 submitted, records = tally.get(SUBMITTED, 0), tally.get(RECORDS, 0)
                 yield "Forms", f"{text}; {submitted:,} submissions found {records:,} new records"

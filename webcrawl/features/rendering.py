@@ -20,6 +20,7 @@ from webcrawl.components.rendering.middleware import (
     WITHHELD,
 )
 from webcrawl.components.seeded import SeededSpider
+from webcrawl.display import counted
 from webcrawl.errors import UserError
 from webcrawl.extraction.page import Document
 from webcrawl.features.base import Feature
@@ -96,7 +97,7 @@ class Rendering(Feature):
         if self._mode or tally.get(PAGES_RENDERED):
             rendered = tally.get(PAGES_RENDERED, 0)
             others = [f"; {tally[k]:,} {words}" for k, words in _OUTCOMES.items() if tally.get(k)]
-            yield "Rendered", f"{rendered:,} page{'s' * (rendered != 1)}{''.join(others)}"
+            yield "Rendered", counted(rendered, "page") + "".join(others)
         if (shells := tally.get(SHELLS)) and not self._mode:
             seen = (
                 "pages looked like empty shells"

@@ -20,12 +20,12 @@ from webcrawl.frontier import keys
 from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import FORM, Entry, State, decode_url, encode
 from webcrawl.frontier.surveys import Found, Survey, Surveys, survey_key
+from webcrawl.lru import LruDict
 from webcrawl.policies import form_words
 from webcrawl.policies.form_inputs import Kind
 from webcrawl.policies.importance import Merit, gift, importance, priority_of
 from webcrawl.policies.keywords import telling_words
 from webcrawl.policies.surfacing import Answer, Plan, Submission
-from webcrawl.recent import Recent
 from webcrawl.urls import host_of, origin_of
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Submitter:
     def __init__(self, spider: SeededSpider, surveys: Surveys, budget: int | None) -> None:
         self._session, self._surveys, self._budget = spider.session, surveys, budget
         self._extractor = "precise" if spider.settings["TEXT_EXTRACTOR"] == "precise" else "fast"
-        self._site_words: Recent[bytes, list[str]] = Recent(_HOSTS_WITH_WORDS)
+        self._site_words: LruDict[bytes, list[str]] = LruDict(_HOSTS_WITH_WORDS)
 
     def read_page(self, visit: Visit, document: Document, forms: list[Found]) -> None:
         """Start the forms of an ordinary page, and lend its words to those that need some."""

@@ -22,10 +22,10 @@ from webcrawl.frontier.trap_records import (
     TrapRecords,
     key_for_url,
 )
+from webcrawl.lru import LruDict
 from webcrawl.policies.novelty import Yield
 from webcrawl.policies.traps import Lore, Offer, Parameter, Pattern, Standing, is_probe
 from webcrawl.policies.url_shapes import TOKEN, Variable, pattern_of, variables, without
-from webcrawl.recent import Recent
 from webcrawl.urls import canonical, host_of
 
 IDLE_PARAMETER = "ignored parameter"
@@ -53,7 +53,7 @@ class Traps:
         self._frontier, self._admission, self._trusted = frontier, admission, trusted
         self._store = frontier.store
         self.records = TrapRecords(frontier.store)
-        self._last_links: Recent[tuple[bytes, str], set[str]] = Recent(_LINK_SETS_KEPT)
+        self._last_links: LruDict[tuple[bytes, str], set[str]] = LruDict(_LINK_SETS_KEPT)
 
     def check(self, host: Host, entry: Entry) -> str | None:
         """A rule for admission."""

@@ -10,8 +10,8 @@ from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
 from webcrawl.errors import UserError
+from webcrawl.lru import LruDict
 from webcrawl.net.errors import FetchError
-from webcrawl.recent import Recent
 
 if TYPE_CHECKING:
     import aiodns
@@ -40,7 +40,7 @@ class Resolver:
     def __init__(self, size: int, timeout: float, servers: Sequence[str] = ()) -> None:
         self._timeout = timeout
         self._servers = [_checked_server(server.strip()) for server in servers]
-        self._answers: Recent[str, _Answer] = Recent(max(size, 1))
+        self._answers: LruDict[str, _Answer] = LruDict(max(size, 1))
         self._lookups: dict[str, asyncio.Task[_Answer]] = {}
         self._channel: aiodns.DNSResolver | None = None
         self._channel_uses = 0

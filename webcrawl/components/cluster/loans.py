@@ -1,8 +1,9 @@
 """Turns at other workers' hosts, for the requests that cannot travel to them.
 
-Those are requests that cannot be stored, `await Request(...)`, and robots.txt's redirects. The
-worker asks on the board. The host's owner takes a turn, says so, and holds it until the question
-is withdrawn. So the host still has one clock.
+Those are requests that cannot be stored, and those that bypass the scheduler: awaited ones, an
+item's files, a rendered page's, and robots.txt's redirects. The worker asks on the board. The
+host's owner takes a turn, says so, and holds it until the question is withdrawn. So the host still
+has one clock.
 """
 
 from __future__ import annotations

@@ -24,10 +24,13 @@ from webcrawl.components.session import Session
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.frontier import keys
+from webcrawl.lru import LruDict
 from webcrawl.media.sniffing import IMAGES, OTHER, other_format, sniff_media
 from webcrawl.urls import canonical, normalize, origin_of
 
 Result = dict[str, Any]
+
+_FAILURES_KEPT = 50_000
 
 #: What the item in the pipelines came from. Scrapy does not tell them.
 _origin: ContextVar[Any] = ContextVar("origin", default=None)
@@ -39,7 +42,7 @@ class Attachments:
         self._kinds: dict[str, set[str]] = {}
         self._tasks: dict[bytes, asyncio.Task[Result]] = {}
         #: Failures that may pass. They hold for this run only.
-        self._failed: dict[bytes, Result] = {}
+        self._failed: LruDict[bytes, Result] = LruDict(_FAILURES_KEPT)
         self._is_open = False
 
     @classmethod
@@ -109,7 +112,7 @@ class Attachments:
             tally[refusal.outcome.replace("parked/", "failed/")] += 1
             result = _failure(url, refusal.outcome)
             if isinstance(refusal, NotFetched) and refusal.transient:
-                self._failed[key] = result
+                self._failed.keep(key, result)
             else:
                 store.put(key, msgpack.encode((None, result)))
         else:

@@ -42,7 +42,7 @@ from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import Archived
 from webcrawl.frontier.renderings import Renderings
 from webcrawl.frontier.versions import CHANGED, UNCHANGED
-from webcrawl.recent import Recent
+from webcrawl.lru import LruDict
 from webcrawl.rendering.chromium import find_chromium
 from webcrawl.rendering.routes import route_of
 from webcrawl.rendering.shells import application_of, has_gained, is_shell
@@ -76,7 +76,7 @@ class Renderer:
         self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE") or 2**30
         #: Our spiders keep a page that fails to render. Another's errback is told.
         self._is_ours = isinstance(crawler.spider, Configurable)
-        self._shells: Recent[str, _Shell] = Recent(_SHELLS_KEPT)
+        self._shells: LruDict[str, _Shell] = LruDict(_SHELLS_KEPT)
         #: One page of a host at a time: its requests come one by one, and tabs are few.
         self._lines: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
 

@@ -135,17 +135,11 @@ def _await_folder(spider: Spider, settings: BaseSettings) -> CrawlFolder:
     """Nobody is there to try again if a job starts while the one it replaces is still stopping."""
     patience = scrapyd_job.SECONDS_TO_WAIT_FOR_FOLDER if scrapyd_job.is_running() else 0
     deadline = time.monotonic() + patience
-    while (folder := _choose_folder(spider, settings)).manifest() and time.monotonic() < deadline:
-        try:
-            folder.claim(spider.name)
-        except UserError as error:
-            if isinstance(error.__context__, BlockingIOError):
-                time.sleep(0.2)
-                continue
-            raise
-        folder.release()
-        break
-    return folder
+    while True:
+        folder = _choose_folder(spider, settings)
+        if time.monotonic() >= deadline or not (folder.manifest() and folder.is_claimed()):
+            return folder
+        time.sleep(0.2)
 
 
 def _choose_folder(spider: Spider, settings: BaseSettings) -> CrawlFolder:

@@ -7,7 +7,7 @@ _K = TypeVar("_K")
 _V = TypeVar("_V")
 
 
-class Recent(OrderedDict[_K, _V]):
+class LruDict(OrderedDict[_K, _V]):
     """Forgets what has gone longest without `keep` or `recall`. Plain access changes no order."""
 
     def __init__(self, size: int) -> None:
