@@ -54,6 +54,8 @@ class Media(Feature):
     def open(self) -> None:
         self._session = self.spider.session
         self._referrers = Referrers(self._session)
+        # What was admitted here may not have reached a shard's new owner.
+        self._session.state.shard_listeners.append(lambda _: self._recent.clear())
         if len(self._wanted) < len(KINDS):  # a resume may want less than was queued
             self._session.admission.rules.append(self._check_kind)
 

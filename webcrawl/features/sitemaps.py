@@ -63,6 +63,7 @@ class Sitemaps(Feature):
         self._session = session = self.spider.session
         self._store = session.frontier.store
         session.admission.rules.append(self._check_patience)
+        session.state.shard_listeners.append(lambda _: self._origins.clear())
         session.clearance.robots.listeners.append(self._read_seed_robots)
 
     def prepare(self, visit: Visit, request: Request) -> None:
