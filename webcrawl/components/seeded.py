@@ -28,6 +28,7 @@ from webcrawl.seeds.reader import check_seeds, read_seeds
 
 #: Short enough that loading does not show up as the hosts' latency.
 _SEEDS_PER_TURN = 500
+_LONGEST_TURN = 0.2
 _BAD_SEEDS_SHOWN = 50
 
 
@@ -111,9 +112,14 @@ class SeededSpider(Spider):
 
 
 async def _in_batches(seeds: Iterator[str]) -> AsyncIterator[list[str]]:
+    """However busy the crawl already is, loading gets most of the time."""
+    until = 0.0
     while batch := list(islice(seeds, _SEEDS_PER_TURN)):
         yield batch
-        await asyncio.sleep(0)
+        if (paused_at := clock.now()) > until:
+            await asyncio.sleep(0)
+            now = clock.now()
+            until = now + min(8 * (now - paused_at), _LONGEST_TURN)
 
 
 async def _from_thread(seeds: Iterator[str]) -> AsyncIterator[list[str]]:

@@ -6,9 +6,11 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from webcrawl.urls import canonical, origin_of
+from webcrawl.urls import canonical
 
 SCOPES = ("web", "domain", "host", "prefix")
+_PORT = re.compile(r":\d+$")
+_EXTENSION = re.compile(r"\.[A-Za-z]\w{1,4}$")
 
 
 def matches(pattern: re.Pattern[str], url: str) -> bool:
@@ -28,16 +30,15 @@ class Bounds:
 
 def _location(url: str) -> str:
     """The port and the path: a site is the same over http and https."""
-    url = canonical(url.partition("?")[0])
-    port = re.search(r":\d+$", origin_of(url))
-    return (port[0] if port else "") + url[url.index("/", url.index("//") + 2) :]
+    _, _, authority, path = canonical(url.partition("?")[0]).split("/", 3)
+    port = _PORT.search(authority) if ":" in authority else None
+    return f"{port[0] if port else ''}/{path}"
 
 
 def prefix_of(seed: str) -> str:
     """The folder that a seed stands for: /docs/ for /docs, /docs/ and /docs/index.html."""
     folder, _, name = _location(seed).rpartition("/")
-    is_file = re.search(r"\.[A-Za-z]\w{1,4}$", name)
-    return f"{folder}/" if is_file or not name else f"{folder}/{name}/"
+    return f"{folder}/" if not name or _EXTENSION.search(name) else f"{folder}/{name}/"
 
 
 def within_prefixes(url: str, prefixes: tuple[str, ...]) -> bool:

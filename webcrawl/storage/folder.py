@@ -85,6 +85,7 @@ class CrawlFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._manifest = path / "crawl.json"
+        self._free = 0
         self._lock: IO[bytes] | None = None
 
     @classmethod
@@ -161,7 +162,9 @@ class CrawlFolder:
 
     def check_free_space(self, reserve: int) -> None:
         total, _, free = shutil.disk_usage(self.path)
-        if free < (reserve := min(reserve, total // 10)):
+        used, self._free = self._free - free, free
+        # On a small disk, a fast crawl could use up the reserve before the next check.
+        if reserve and free < (reserve := max(min(reserve, total // 10), 2 * used)):
             raise UserError(
                 f"Only {free / 1e6:,.0f} MB are free on the disk of {self.path}, and "
                 f"{reserve / 1e6:,.0f} MB are to stay free (MIN_FREE_DISK)"
