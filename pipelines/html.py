@@ -38,7 +38,9 @@ class HtmlPipeline:
         if self._extractor != "none":
             item.text = document.text(self._extractor)
         item.title, item.description = document.title, document.description
-        item.language, item.canonical = document.language, document.canonical
+        # Detecting the language takes the text.
+        item.language = document.declared_language if item.text is None else document.language
+        item.canonical = document.canonical
         item.noindex = document.noindex
         item.truncated = item.truncated or document.truncated
         return item

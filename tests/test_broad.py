@@ -196,6 +196,7 @@ def test_seeds_from_a_pipe_are_fetched_while_it_is_open(web, crawls):
         ({"seeds": "missing.txt"}, "missing.txt"),
         ({"seeds": None}, "-a seeds="),
         ({"DOWNLOAD_DELAY": "1s"}, "DOWNLOAD_DELAY must be a number"),
+        ({"DOWNLOAD_DELY": 5}, "did you mean DOWNLOAD_DELAY?"),
         ({"TEXT_EXTRACTOR": "best"}, "TEXT_EXTRACTOR cannot be 'best'"),
     ],
 )
@@ -207,6 +208,15 @@ def test_a_mistake_is_named_before_any_request(web, crawls, mistake, message):
     assert output.count("\n") == 1
     assert web.hits == []
     assert not crawls.folder.exists()
+
+
+def test_a_password_in_a_seed_is_sent_and_not_written_down(web, crawls):
+    site = web.site()
+    output = crawls.run(seeds=site.page("/").replace("//", "//me:s3cret@")).output
+
+    assert site.hits[site.requested().index("/")].headers["authorization"] == "Basic bWU6czNjcmV0"
+    assert crawls.urls() == [site.url()]
+    assert "s3cret" not in output + (crawls.folder / "crawl.json").read_text()
 
 
 def test_a_crawl_that_fetched_nothing_says_why(web, crawls):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime
+import time
 from urllib.parse import unquote
 
 from webcrawl.urls import origin_of
@@ -33,8 +33,7 @@ def readable(url: str) -> str:
 
 def timestamp(seconds: float | None = None) -> str:
     """Seconds since the epoch, or else the present, as ISO 8601 in UTC."""
-    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
-    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def counted(number: int, noun: str) -> str:

@@ -17,6 +17,7 @@ from webcrawl.extraction.nesting import (
     measure_depth,
 )
 from webcrawl.extraction.tokens import FLAGS, NAME, NAME_END, OPAQUE, SPACE, TAG_REST, VALUE, until
+from webcrawl.extras import require
 
 # A tree is built only within these bounds; past them, tags are simply stripped.
 _MAX_CHARS = 4_000_000
@@ -77,12 +78,8 @@ def find_extractor(name: str) -> Callable[[str], str]:
         return _fast_main_text
     if name != "precise":
         raise UserError(f"Unknown text extractor {name!r}: choose 'fast' or 'precise'.")
-    try:
-        import trafilatura
-    except ImportError as error:
-        raise UserError(
-            "The 'precise' text extractor needs an extra: pip install 'webcrawl[precise]'"
-        ) from error
+    require("precise", "trafilatura")
+    import trafilatura
 
     def precise_main_text(html: str) -> str:
         if not _affordable(_drop(_UNSEEN, html)):

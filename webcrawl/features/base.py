@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable
-from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from scrapy import Request
 from scrapy.http import Response
 
 from webcrawl.components.seeded import SeededSpider
+from webcrawl.display import timestamp
 from webcrawl.extraction.page import Document
 from webcrawl.frontier.ledger import Visit
 from webcrawl.items import Page
@@ -50,11 +50,10 @@ class Feature:
 def provenance(visit: Visit, response: Response) -> dict[str, Any]:
     """The fields that every kind of document has."""
     exchange, archived = visit.exchange, visit.archived
-    fetched_at = datetime.fromtimestamp(exchange.fetched_at, UTC) if exchange else datetime.now(UTC)
     fields = {
         "url": response.url,
         "status": response.status,
-        "fetched_at": fetched_at.isoformat(timespec="seconds").replace("+00:00", "Z"),
+        "fetched_at": timestamp(exchange.fetched_at if exchange else None),
         "depth": visit.lease.entry.depth,
         "change": visit.change,
     }

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import islice
-from re import Pattern
 from typing import Any, Protocol
-from urllib.parse import unquote
 
 from webcrawl.frontier import keys
 from webcrawl.frontier.frontier import Frontier, key_of
@@ -23,7 +21,7 @@ from webcrawl.frontier.records import (
     encode,
 )
 from webcrawl.frontier.shortcuts import Shortcuts
-from webcrawl.policies.scope import Bounds, prefix_of, within_prefixes
+from webcrawl.policies.scope import Bounds, matches, prefix_of, within_prefixes
 from webcrawl.urls import host_of, registered_domain
 
 #: Gives the reason to keep an entry out, or None.
@@ -37,11 +35,6 @@ _UNKNOWN_DEPTH = 2**62
 class Post(Protocol):
     def is_abroad(self, host: str, via: bytes) -> bool: ...
     def forward(self, host: str, entry: Entry) -> None: ...
-
-
-def _matches(pattern: Pattern[str], url: str) -> bool:
-    """People write Persian paths in Persian, not in percent-escapes."""
-    return bool(pattern.search(url) or ("%" in url and pattern.search(unquote(url))))
 
 
 def _is_page(entry: Entry) -> bool:
@@ -84,15 +77,13 @@ class Admission:
         priority: int,
         via: bytes,
         now: float,
-        lane: int = PAGES,
-        hints: dict[str, Any] | None = None,
     ) -> None:
         """Admit normalised URLs that were found together."""
         recent, found_at = self._recent, int(now)
         known_depth = recent.get
         for url in [url for url in urls if known_depth(url, _UNKNOWN_DEPTH) > depth]:
             recent[url] = depth
-            self.admit(Entry(url, depth, priority, via, found_at, lane, hints))
+            self.admit(Entry(url, depth, priority, via, found_at))
         if len(recent) > _RECENT_URLS:
             self._recent = dict(islice(recent.items(), len(recent) - _RECENT_URLS // 2, None))
 
@@ -253,9 +244,9 @@ class Admission:
         allow, deny = self._bounds.allow, self._bounds.deny
         if not entry.depth:  # a seed, or where it redirects
             return None
-        if deny and _matches(deny, entry.url):
+        if deny and matches(deny, entry.url):
             return "matches deny"
-        if allow and _is_page(entry) and not _matches(allow, entry.url):
+        if allow and _is_page(entry) and not matches(allow, entry.url):
             return "does not match allow"
         return None
 

@@ -20,7 +20,7 @@ ANY_PATTERN = "/**"
 
 #: The strikes that retire a pattern which has never given anything.
 _PATIENCE = 120
-_HOST_PATIENCE = 165
+_HOST_PATIENCE = 150
 #: A retired pattern that gives something is this many strikes from being retired again.
 _PROBATION = 8
 #: Pages in a row that may differ only in figures or images.

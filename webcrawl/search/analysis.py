@@ -66,7 +66,7 @@ def fold(text: str) -> str:
     if text.isascii():
         return text.encode().translate(_ASCII).decode()
     codes = _look_up(text).ravel()
-    return codes[codes != 0].tobytes().decode("utf-32-le")
+    return str(codes[codes != 0].tobytes(), "utf-32-le")
 
 
 def origins(text: str) -> NDArray[np.intp]:

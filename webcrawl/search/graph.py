@@ -39,7 +39,7 @@ class Graph:
         """A page's links replace its earlier ones. Gives the number of pages."""
         pages, count = iter(pages), 0
         while True:
-            rows, anchors = [], set()
+            rows, anchors = [], set[tuple[int, str]]()
             for page in islice(pages, _PAGES_AT_ONCE):
                 source = node_of(page.url)
                 links = {node_of(target): text for target, text in page.links}

@@ -70,7 +70,7 @@ class Ranking:
         scores *= 1 + _RANK_WEIGHT * ranks / (ranks + 2)
         if self._plan.sought:
             scores *= 1 - _LIST_DISCOUNT * self._mere_lists(addresses, np.array(ids))
-        for n in np.lexsort((items, -scores)).tolist():
+        for n in np.lexsort((np.array(items), -scores)).tolist():
             if (family := families.get(ids[n])) is None:
                 family = families[ids[n]] = Family(ids[n], float(scores[n]), items[n], copies[n])
             elif copies[n] < family.is_copy:

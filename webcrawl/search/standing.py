@@ -26,6 +26,9 @@ class Batch:
         index.reload()
         self._searcher = index.searcher()
 
+    def highlighter(self, query: Query) -> Highlighter:
+        return Highlighter(Plan(query, self._searcher).sought)
+
     def matches(self, query: Query | str) -> list[Hit]:
         """In the order in which the items were given."""
         if not self._items:

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from webcrawl.reading import Item
 from webcrawl.reading.catalogue import short_hash
-from webcrawl.search import Batch, Query, parse_query
+from webcrawl.search import Batch, parse_query
 from webcrawl.search.analysis import words
-from webcrawl.search.matching import Plan
 from webcrawl.search.schema import body_of
 from webcrawl.search.snippets import Highlighter
 from webcrawl.watching.records import Finding, Passage, Watch
@@ -21,11 +20,6 @@ _SHOWN, _APART = 3, 250
 _SENTENCE_END = re.compile(r"[.!?؟۔।]+[\"'”»)]*\s|[\n。]")
 
 
-class _Batch(Batch):
-    def highlighter(self, query: Query) -> Highlighter:
-        return Highlighter(Plan(query, self._searcher).sought)
-
-
 class Queries:
     def __init__(self, watches: Mapping[int, Watch]) -> None:
         self._queries = {key: parse_query(watch.subject) for key, watch in watches.items()}
@@ -34,7 +28,7 @@ class Queries:
         """The place of an item among `items`, the id of a watch, and what it found."""
         if not (self._queries and items):
             return
-        batch, places = _Batch(items), {id(item): place for place, item in enumerate(items)}
+        batch, places = Batch(items), {id(item): place for place, item in enumerate(items)}
         for watch_id, query in self._queries.items():
             if hits := batch.matches(query):
                 highlighter = batch.highlighter(query)

@@ -1,4 +1,4 @@
-"""All uses of Scrapy's private names. tests/test_scrapy_contract.py pins them."""
+"""Reaches into Scrapy's private names. tests/test_scrapy_contract.py pins them."""
 
 from __future__ import annotations
 

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable
 from inspect import iscoroutine
-from types import coroutine
 from typing import Any
 
 from scrapy import Request, signals
@@ -28,14 +27,13 @@ logger = logging.getLogger("scrapy.core.engine")
 _SPIDER_HOOKS = ("process_spider_input", "process_spider_output", "process_spider_exception")
 
 
-@coroutine
-def _next_stage() -> Generator[None, None, None]:
+def _next_stage() -> Awaitable[None]:
     """Let sockets be read, and the other responses catch up.
 
     Responses that came together then pass each stage together, which keeps that stage's code in
     the processor's cache.
     """
-    yield
+    return asyncio.sleep(0)
 
 
 class OneTaskTrips:
@@ -69,7 +67,7 @@ class OneTaskTrips:
             try:
                 result = await self._download(request)
             except Exception:
-                result = Failure()
+                result = Failure()  # type: ignore[no-untyped-call]
             slot.nextcall.schedule()
             if isinstance(result, Request):
                 engine.crawl(result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 import sys
 import time
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from webcrawl.cluster.redis_access import RedisAccess
 
 #: Keeps a replay from being resumed as a crawl, which would go to the sites.
+_USERINFO = re.compile(r"//[^/@,]*@")
 _REPLAY_MARK = "replay-of.json"
 
 
@@ -79,6 +81,8 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
     elif workers > 1:
         _check_workers_are_possible(settings)
     own = spider if isinstance(spider, Configurable) else None
+    if own:
+        options.check_spelling(settings)
     sources, inspecting = options.replay_folders(settings), options.is_inspection()
     folder = CrawlFolder(assigned.folder) if assigned else _await_folder(spider, settings)
     earlier = folder.manifest()
@@ -98,7 +102,9 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
     folder.check_free_space(settings.getint("MIN_FREE_DISK"))
     if shared and not manifest.shared:
         manifest.shared, manifest.node = shared.board.id, f"{secrets.token_hex(4)}."
-    manifest.arguments, manifest.finished = own.arguments if own else {}, False
+    manifest.arguments, manifest.finished = dict(own.arguments) if own else {}, False
+    if given := manifest.arguments.get("seeds"):  # others may read the manifest
+        manifest.arguments["seeds"] = _USERINFO.sub("//", given)
     if not earlier:
         manifest.workers = workers
     if sources:

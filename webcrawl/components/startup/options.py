@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 import os
 import re
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from scrapy import Spider
-from scrapy.settings import BaseSettings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
 
 from webcrawl import defaults
 from webcrawl.components.internals import launch
@@ -40,6 +41,18 @@ def check_settings(settings: BaseSettings) -> None:
     for name in "AUTOTHROTTLE_TARGET_CONCURRENCY", "CONCURRENT_REQUESTS_PER_DOMAIN", "SHARD_LEASE":
         if not settings.getfloat(name):
             raise UserError(f"{name} must be more than 0")
+
+
+def check_spelling(settings: BaseSettings) -> None:
+    """Any name can be a setting, but one that is a letter away from a known one is a slip."""
+    known = {
+        name for names in (defaults, default_settings) for name in vars(names) if name.isupper()
+    }
+    for name in set(settings) - known:
+        if settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"] and (
+            close := difflib.get_close_matches(name.upper(), known, 1, 0.94)
+        ):
+            raise UserError(f"There is no setting {name}: did you mean {close[0]}?")
 
 
 def worker_count(settings: BaseSettings) -> int:
