@@ -18,6 +18,7 @@ from twisted.python.failure import Failure
 from webcrawl import clock
 from webcrawl.components.intake import KEEP, Intake, SpooledResponse, body_of, size_limits, start_of
 from webcrawl.components.session import Session
+from webcrawl.components.startup.options import connections_to_keep
 from webcrawl.exchange import Exchange
 from webcrawl.media.sniffing import KINDS, OTHER
 from webcrawl.net.client import Call, HttpClient
@@ -44,8 +45,7 @@ class Transport:
         settings = crawler.settings
         self._crawler = crawler
         self._client = HttpClient(
-            connections=settings.getint("CONCURRENT_CONNECTIONS_PER_HANDLER")
-            or max(4 * settings.getint("CONCURRENT_REQUESTS"), 64),
+            connections=connections_to_keep(settings),
             verify=settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES"),
         )
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")

@@ -6,6 +6,7 @@ import difflib
 import math
 import os
 import re
+import resource
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,9 @@ from webcrawl.components.internals import launch
 from webcrawl.errors import UserError
 from webcrawl.policies.politeness import Politeness
 from webcrawl.shards import SHARDS
+
+#: The store, the outputs, the decoders and the rest.
+_OTHER_OPEN_FILES = 400
 
 
 def check_settings(settings: BaseSettings) -> None:
@@ -53,6 +57,19 @@ def check_spelling(settings: BaseSettings) -> None:
             close := difflib.get_close_matches(name.upper(), known, 1, 0.94)
         ):
             raise UserError(f"There is no setting {name}: did you mean {close[0]}?")
+
+
+def connections_to_keep(settings: BaseSettings) -> int:
+    """Raise the limit on open files, often only 1,024, and keep what idle connections fit in it."""
+    in_flight = settings.getint("CONCURRENT_REQUESTS")
+    wanted = settings.getint("CONCURRENT_CONNECTIONS_PER_HANDLER") or max(4 * in_flight, 64)
+    needed = wanted + in_flight + _OTHER_OPEN_FILES
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or soft >= needed:
+        return wanted
+    soft = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    return max(wanted - (needed - soft), 1)
 
 
 def worker_count(settings: BaseSettings) -> int:
