@@ -100,6 +100,7 @@ class Novelty(Feature):
             content: str | None = original or entry.url
             if page.soft_404 and result is not Yield.NEW:
                 result, content = Yield.NOTHING, None
+            visit.barren = result in (Yield.ECHO, Yield.NOTHING)
             seen = Sighting(entry.url, visit.key, result, document.links, content)
             self._traps.learn(host, entry, seen)
 

@@ -49,6 +49,8 @@ class Visit:
     output_written: bool = False
     #: Another entry for the same URL, such as a retry, takes over.
     superseded: bool = False
+    #: Its page says nothing that its host has not said before.
+    barren: bool = False
     #: A stop cut its work short. It stays in the frontier, and none of its output is written.
     abandoned: bool = False
     items: list[bytes] = field(default_factory=list)

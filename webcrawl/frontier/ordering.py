@@ -88,7 +88,8 @@ class Ordering:
         if self._topic:
             own = entry.merit.promise if entry.merit else 0
             promises = self._topic.promises(relevance, own, links, anchors)
-        ranking.follow(entry, visit.key, links, now, promises, anchors if self._function else ())
+        texts = anchors if self._function else ()
+        ranking.follow(entry, visit.key, links, now, promises, texts, barren=visit.barren)
 
     def _score(self, url: str, merit: Merit, depth: int, hints: Mapping[str, Any] | None) -> float:
         score = importance(merit, depth, hints)

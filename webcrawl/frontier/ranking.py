@@ -29,6 +29,7 @@ from webcrawl.urls import host_of, registered_domain
 #: Scores a URL from its merit, its depth and its hints.
 Scorer = Callable[[str, Merit, int, Mapping[str, Any] | None], float]
 
+_BARREN_DISCOUNT = 32
 _RECENT_URLS = 100_000
 _MOST_DUE = 30_000
 _RAISES_PER_PAGE = 0.6
@@ -107,6 +108,8 @@ class Ranking:
         now: float,
         promises: Sequence[int] = (),
         anchors: Sequence[str] = (),
+        *,
+        barren: bool = False,
     ) -> None:
         """Admit and count the distinct `links` of the page whose URL has `key`."""
         self._now, self._pages = int(now), self._pages + 1
@@ -114,6 +117,8 @@ class Ranking:
             name = host_of(page.url)
             domain, depth = registered_domain(name), page.depth + 1
             votes, flow = gift(page.merit, page.depth, len(links))
+            if barren:  # or a site's filters, which all link to each other, would come first
+                votes, flow = votes // _BARREN_DISCOUNT, flow // _BARREN_DISCOUNT
             if page.revisit or promises or anchors:
                 unusual = list(links)
             else:
