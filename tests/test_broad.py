@@ -158,6 +158,14 @@ def test_budgets_are_exact_and_hold_across_resumes(web, crawls):
     assert [len(pages_asked(site)) for site in sites] == [10] * 4
 
 
+def test_a_small_budget_does_not_ask_every_seed_for_its_robots_txt(web, crawls):
+    seeds = ",".join(web.site().page("/") for _ in range(100))
+    crawls.run(seeds=seeds, max_pages=5, CONCURRENT_REQUESTS=4)
+
+    assert len(crawls.urls()) == 5
+    assert sum(hit.target == "/robots.txt" for hit in web.hits) < 15
+
+
 def test_tls_is_verified(crawls):
     with Web(tls=True) as web:
         url = web.site().page("/")

@@ -127,7 +127,8 @@ class Clearance:
 
     def _release(self, host: Host) -> None:
         host.held = False
-        self._frontier.reconsider(host)
+        # It has waited its turn. Or a million seeds' robots.txt would all come before any page.
+        self._frontier.reconsider(host, first=True)
         internals.wake(self._crawler.engine)
 
     async def close(self) -> None:

@@ -151,12 +151,15 @@ class Frontier:
         self._queued[key[1]] -= 1
         self.push(host, entry, key, known=True)
 
-    def reconsider(self, host: Host) -> None:
-        """Put `host` where it now belongs. Call after any change to its clock or its load."""
-        if self.hosts.loaded.get(host.id) is host:
-            self._place(host)
+    def reconsider(self, host: Host, *, first: bool = False) -> None:
+        """Put `host` where it now belongs. Call after any change to its clock or its load.
 
-    def _place(self, host: Host) -> None:
+        Hosts of equal priority take turns, but one that is `first` goes ahead of them.
+        """
+        if self.hosts.loaded.get(host.id) is host:
+            self._place(host, first=first)
+
+    def _place(self, host: Host, *, first: bool = False) -> None:
         host_id, clock = host.id, host.clock
         self._parked.pop(host_id, None)
         has_work = host_id[0] in self.shards and self._next_queue(host) is not None
@@ -170,7 +173,7 @@ class Frontier:
         if host.booked or host.held or host.active >= host.politeness.concurrency:
             self._tickets[host_id] = _NO_PLACE
             return
-        ticket = self._tickets[host_id] = self._next_ticket()
+        ticket = self._tickets[host_id] = -self._next_ticket() if first else self._next_ticket()
         heappush(self._snoozed, (clock.next_at, ticket, host_id, -host.best_priority))
 
     def next_host(self, now: float) -> Host | None:
