@@ -6,10 +6,11 @@ from collections import Counter
 
 import pytest
 
+from webcrawl.exchange import WarcPosition
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.ledger import PAGE
-from webcrawl.frontier.records import MEDIA, Entry
+from webcrawl.frontier.records import MEDIA, Archived, Entry
 from webcrawl.frontier.seen import SeenSet
 from webcrawl.frontier.state import CrawlState
 from webcrawl.frontier.store import Store
@@ -78,6 +79,19 @@ def test_a_shorter_path_raises_a_queued_url_and_reopens_a_refused_one(tmp_path):
     run.admission.admit_links(["http://a.test/late", "http://a.test/deep"], 1, -1, b"", 0)
     assert [url[14:] for url in run.drain()] == ["late", "deep", "usual"]
     assert run.checkpoint.tally["skipped/deeper than max_depth"] == 0
+
+
+def test_an_archived_response_is_found_again_though_its_url_was_raised_after_a_crash(tmp_path):
+    run, archived = Run(tmp_path), Archived(WarcPosition("warc/0-00000.warc.gz", 0, 1), b"digest")
+    run.admission.admit_links(["http://a.test/"], 3, -3, b"", 0)
+    run.lease().archived = archived
+    run.commit()
+    run.crash()
+
+    run = Run(tmp_path)
+    run.admission.admit_links(["http://a.test/"], 1, -1, b"", 0)
+
+    assert run.lease().archived == archived
 
 
 def test_a_seed_brings_its_domain_into_scope(tmp_path):

@@ -80,7 +80,8 @@ class Visit:
 
     @property
     def progress_key(self) -> bytes:
-        return keys.PROGRESS + (self.lease.queue_key if self.storable else self.key)[1:]
+        """A plain URL's place in the queue can change, and one URL can have several requests."""
+        return keys.PROGRESS + (self.lease.queue_key if self.lease.entry.request else self.key)[1:]
 
 
 class Ledger:
