@@ -143,4 +143,6 @@ class BroadSpider(SeededSpider):
         if topic := self._order.topic:
             relevance = topic.read(document.title, document.text(self._topic_extractor))
         self._follow(visit, document.links, document.link_texts, relevance)
+        if (page.truncated or document.truncated) and not visit.revisit:
+            visit.deferred.append(partial(self.session.tally.update, ["marked/cut pages"]))
         return page

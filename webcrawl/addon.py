@@ -16,7 +16,7 @@ from webcrawl import __version__, defaults
 from webcrawl.components.cluster.migration import replace_scrapy_redis
 from webcrawl.components.reporting.logs import report_user_error
 from webcrawl.components.startup import options
-from webcrawl.components.startup.opening import Configurable
+from webcrawl.components.startup.opening import Configurable, restore_settings
 from webcrawl.errors import UserError
 from webcrawl.feeds import split_feeds
 
@@ -40,6 +40,7 @@ _DONE_BY_THE_DOWNLOADER = (
 )
 _EXTENSIONS: dict[str, str | None] = {
     "scrapy.extensions.throttle.AutoThrottle": None,
+    "scrapy.extensions.feedexport.FeedExporter": _OURS + "internals.feed_export.FeedExporter",
     "scrapy.extensions.logstats.LogStats": None,
     "scrapy.extensions.spiderstate.SpiderState": _OURS + "spider_state.SpiderState",
 }
@@ -85,6 +86,8 @@ class Addon:
         for name, value in vars(defaults).items():
             if name.isupper() and name not in untouched:
                 settings.set(name, value, "addon")
+        if not inspecting:
+            restore_settings(crawler.spider, settings)
         _accept_existing_loop(settings)
         _check_reactor(settings)
         _quieten_log(settings)

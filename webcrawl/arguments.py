@@ -10,7 +10,7 @@ from typing import Any
 from webcrawl.errors import UserError
 from webcrawl.policies.scope import SCOPES, Bounds
 
-BOUNDS = ("scope", "allow", "deny", "max_pages", "max_pages_per_host", "max_depth")
+BOUNDS = ("scope", "allow", "deny", "undeny", "max_pages", "max_pages_per_host", "max_depth")
 #: These say how a crawl is kept fresh, and so do not make it another crawl.
 REVISITING = ("revisit", "budget", "min_interval", "max_interval")
 
@@ -51,11 +51,26 @@ def pattern(name: str, value: str | None) -> re.Pattern[str] | None:
         raise UserError(f"{name} is not a regular expression: {error}") from None
 
 
+def _listed(value: str | list[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else value or []
+
+
+def over_saved(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A resume's arguments. A `deny` adds to the earlier ones, unless it is empty."""
+    arguments = {**saved, **given}
+    lifted = arguments.pop("undeny", None)
+    earlier = [] if given.get("deny") == "" else _listed(saved.get("deny"))
+    texts = dict.fromkeys([*earlier, *_listed(given.get("deny"))])
+    denied = [text for text in texts if text and text != lifted]
+    arguments.pop("deny", None)
+    return arguments | ({"deny": denied if len(denied) > 1 else denied[0]} if denied else {})
+
+
 def read_bounds(given: Mapping[str, Any], default_scope: str) -> Bounds:
     return Bounds(
         scope=choice("scope", given.get("scope", default_scope), SCOPES),
         allow=pattern("allow", given.get("allow")),
-        deny=pattern("deny", given.get("deny")),
+        deny=tuple(filter(None, (pattern("deny", text) for text in _listed(given.get("deny"))))),
         max_pages=count("max_pages", given.get("max_pages"), 1),
         max_pages_per_host=count("max_pages_per_host", given.get("max_pages_per_host"), 1),
         max_depth=count("max_depth", given.get("max_depth"), 0),

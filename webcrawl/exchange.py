@@ -32,6 +32,15 @@ class Exchange:
     latency: float = 0.0
     #: Why the payload is incomplete, in WARC's words: "length", "time" or "disconnect".
     truncated: str | None = None
+    #: It ran out of time while nothing was coming, and not while the body went on and on.
+    stalled: bool = False
+    #: Holds the start of `body`, until `load`.
+    spilled: Path | None = None
+
+    def load(self) -> None:
+        if path := self.spilled:
+            self.body, self.spilled = path.read_bytes() + self.body, None
+            path.unlink()
 
     def header(self, name: bytes) -> bytes | None:
         values = self.headers.get(name)

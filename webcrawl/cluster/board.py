@@ -57,6 +57,8 @@ class Board(Struct, omit_defaults=True):
     seeded: bool = False
     #: For people: each shard's backlog, as its last owner reported it.
     queued: list[int] = field(default_factory=lambda: [0] * SHARDS)
+    #: The shards whose URLs make the crawl incomplete, should it end now, and how many they have.
+    left: dict[int, int] = {}
 
     def living(self) -> dict[str, Member]:
         return {name: member for name, member in self.members.items() if member.alive}

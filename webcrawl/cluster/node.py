@@ -232,8 +232,11 @@ class Node:
         report.shards = bytes(shard for shard in before.shards if shard not in given_up)
         board.members[self.name] = report
         board.seeded |= self.has_seeds
+        left = self._state.frontier.left()
         for shard in known.intersection(report.shards):
             board.queued[shard] = self._state.frontier.queued_in(shard)
+            board.left[shard] = left[shard]
+        board.left = {shard: count for shard, count in board.left.items() if count}
         for name in self._watch.silent(board, clock.now()):
             board.retire(name)
         over = self._watch.is_over(board, clock.now(), self.linger) and board.seeded

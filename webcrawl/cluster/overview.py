@@ -15,7 +15,7 @@ from webcrawl.cluster.hub import HubUnavailableError
 from webcrawl.errors import UserError
 from webcrawl.frontier.ledger import PAGE
 from webcrawl.shards import deal
-from webcrawl.storage.folder import CrawlFolder, Status
+from webcrawl.storage.folder import CrawlFolder, Ending, Status
 
 if TYPE_CHECKING:
     from webcrawl.cluster.redis_access import RedisAccess
@@ -39,7 +39,7 @@ class WorkerOverview(Struct, kw_only=True):
 class Overview(Struct, kw_only=True):
     #: The folder, or the crawl's name in Redis.
     name: str
-    state: Literal["running", "stopped", "finished"]
+    state: Literal["running"] | Ending
     pages: int
     rate: float
     queued: int
@@ -77,7 +77,7 @@ def of_folder(folder: CrawlFolder, earlier: Overview | None = None) -> Overview:
             )
         )
     total = Status.sum(statuses.values())
-    overview = _summed(str(folder.path), workers, finished=manifest.finished)
+    overview = _summed(str(folder.path), workers, manifest.ending)
     overview.tally, overview.parked = total.tally, total.parked
     return overview
 
@@ -101,7 +101,8 @@ def of_redis(access: RedisAccess, name: str | None = None) -> Overview:
             if name is None or (board := access.board(name)) is None:
                 raise UserError(_no_such_crawl(name, access.crawl_names()))
             workers = [_of_member(board, *pair) for pair in sorted(board.members.items())]
-            overview = _summed(name, workers, finished=board.finished)
+            over: Ending = "incomplete" if board.left else "finished"
+            overview = _summed(name, workers, over if board.finished else None)
             overview.queued = sum(board.queued)
             overview.letters = access.letters_in_transit(name, board.id)
             overview.memory = access.memory_used()
@@ -132,11 +133,11 @@ def _of_member(board: Board, name: str, member: Member) -> WorkerOverview:
     )
 
 
-def _summed(name: str, workers: list[WorkerOverview], *, finished: bool) -> Overview:
+def _summed(name: str, workers: list[WorkerOverview], ending: Ending | None) -> Overview:
     running = any(worker.state == "running" for worker in workers)
     return Overview(
         name=name,
-        state="finished" if finished else "running" if running else "stopped",
+        state=ending or ("running" if running else "stopped"),
         pages=sum(worker.pages for worker in workers),
         rate=round(sum(worker.rate for worker in workers), 1),
         queued=sum(worker.queued for worker in workers),

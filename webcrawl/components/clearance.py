@@ -1,4 +1,4 @@
-"""What must be known before a URL is fetched: its host's address, and its robots.txt."""
+"""What must be known before a URL is fetched: its host's address, robots.txt and health."""
 
 from __future__ import annotations
 
@@ -7,14 +7,18 @@ import logging
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from scrapy import Request
 from scrapy.crawler import Crawler
 
 from webcrawl import clock
 from webcrawl.components import internals
+from webcrawl.components.outages import Outages
 from webcrawl.components.robots import Robots
+from webcrawl.components.startup.opening import Configurable
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.hosts import Host
+from webcrawl.frontier.records import Entry
 from webcrawl.net.addresses import AddressRule
 from webcrawl.net.dns import Resolver
 from webcrawl.net.errors import FetchError
@@ -37,6 +41,7 @@ class Clearance:
             settings.getlist("DNS_SERVERS"),
         )
         self.robots = Robots(crawler, frontier.store)
+        self.outages = Outages(crawler, patient=isinstance(crawler.spider, Configurable))
         self._obey_robots = settings.getbool("ROBOTSTXT_OBEY")
         self.errands: dict[Host, asyncio.Task[None]] = {}
         #: Private hosts that a seed still to come may name. None once all seeds are in.
@@ -59,6 +64,16 @@ class Clearance:
             return verdict.refusal(url)
         route: dict[str, Any] = {key: meta[key] for key in ("proxy", "bindaddress") if key in meta}
         return self._run_errand(host, self.robots.fetch(host, origin, route))
+
+    def check_health(self, host: Host, entry: Entry, request: Request | None) -> str | None:
+        """NOT_YET while a probe finds out whether the entry would get a fair try."""
+        health, failed_at = host.health, entry.failed_at if entry.failures else None
+        while url := health.probe_before(entry.url, failed_at):
+            verdict = self.robots.verdict(host, origin_of(url), clock.now())
+            if not (self._obey_robots and verdict and verdict.refusal(url)):
+                return self._run_errand(host, self.outages.probe(host, url, entry, request))
+            health.forget(url)
+        return None
 
     async def wait_for(self, host: Host, url: str, meta: dict[str, Any]) -> None:
         """For a request that did not come through the scheduler. Raises TurnedAway."""
@@ -132,6 +147,7 @@ class Clearance:
         internals.wake(self._crawler.engine)
 
     async def close(self) -> None:
+        self.outages.close()
         for task in self.errands.values():
             task.cancel()
         await self._resolver.close()

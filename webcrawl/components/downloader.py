@@ -11,6 +11,7 @@ from typing import Any
 from scrapy import Request, Spider, signals
 from scrapy.core import downloader
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.exceptions import (
     DownloadCancelledError,
     DownloadTimeoutError,
@@ -26,16 +27,18 @@ from webcrawl.components.intake import KEEP
 from webcrawl.components.internals.chains import DownloadChain, shorten_pipelines
 from webcrawl.components.internals.signals import QuickSignals, has_receivers
 from webcrawl.components.internals.trip import OneTaskTrips
+from webcrawl.components.outages import IS_PROBE, status_failure
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
 from webcrawl.components.startup.opening import Configurable
-from webcrawl.components.throttle import Booking, TurnedAway, describe, note_answer, note_error
+from webcrawl.components.throttle import Booking, TurnedAway, describe, note_answer
 from webcrawl.components.transport import Transport, exchange_of, scrapy_error
 from webcrawl.components.trips import Trip
 from webcrawl.exchange import Exchange
-from webcrawl.frontier.ledger import PAGE, Visit
+from webcrawl.frontier.ledger import PAGE
 from webcrawl.net.encodings import ACCEPT_ENCODING
 from webcrawl.net.errors import FetchError
+from webcrawl.policies.health import BLOCKS, CHALLENGE, is_challenge
 from webcrawl.policies.politeness import strike_for_status
 from webcrawl.urls import host_of
 
@@ -47,7 +50,7 @@ class Downloader(downloader.Downloader):
         super().__init__(crawler)
         settings = crawler.settings
         self._session = Session.of(crawler)
-        self._throttle = self._session.throttle
+        self._throttle, self._outages = self._session.throttle, self._session.clearance.outages
         self._transport = Transport(crawler)
         self._tasks: dict[Request, asyncio.Task[Any] | None] = {}
         self._stopped = False
@@ -55,6 +58,7 @@ class Downloader(downloader.Downloader):
         self._own_schemes = tuple(f"{s}:" for s in ("http", "https") if not handlers.get(s))
         # For an ordinary spider, Scrapy's middlewares do it, each at its place among the user's.
         self._adds_headers = isinstance(crawler.spider, Configurable)
+        self._asks_again_if_blocked = self._adds_headers and settings.getbool("RETRY_ENABLED")
         self._default_headers = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS"))
         self._default_headers.setdefault("User-Agent", settings["USER_AGENT"])
         if settings.getbool("COMPRESSION_ENABLED"):
@@ -95,8 +99,21 @@ class Downloader(downloader.Downloader):
                 self._throttle.close(trip.booking)
                 self._session.trips.downloading -= 1
         if trip and isinstance(result, Response):
+            if trip.failure and (retry := self._retry_if_blocked(trip, request)):
+                return retry
             trip.visit.outcome, trip.visit.transient = judge_status(result.status)
         return result
+
+    def _retry_if_blocked(self, trip: Trip, request: Request) -> Request | None:
+        """One answer cannot tell a page that is forbidden from the start of a block."""
+        may_be_block = trip.failure in BLOCKS and trip.visit.lease.host.health.good
+        is_safe = request.method == "GET" and not request.meta.get("dont_retry")
+        if not (may_be_block and is_safe and self._asks_again_if_blocked):
+            return None
+        assert self.crawler.spider is not None
+        return get_retry_request(
+            request, spider=self.crawler.spider, reason=str(trip.failure), max_retry_times=1
+        )
 
     def _add_default_headers(self, headers: Headers) -> None:
         present = {name.lower() for name in headers} if headers else ()
@@ -116,43 +133,82 @@ class Downloader(downloader.Downloader):
         if not url.startswith("http"):
             return await self.handlers.download_request_async(request)
         if trip and trip.booking and url is trip.url:
-            return await self._transfer(request, url, trip.booking, trip.visit)
+            return await self._transfer(request, url, trip.booking, trip)
         host = session.frontier.hosts[host_of(url)]
         await session.clearance.wait_for(host, url, request.meta)
         booking = self._throttle.book(host)
         try:
-            return await self._transfer(request, url, booking, trip.visit if trip else None)
+            return await self._transfer(request, url, booking, trip)
         finally:
             self._throttle.close(booking)
 
     async def _transfer(
-        self, request: Request, url: str, booking: Booking, visit: Visit | None
+        self, request: Request, url: str, booking: Booking, trip: Trip | None
     ) -> Response:
-        is_robots = IS_ROBOTS in request.meta
+        session, host = self._session, booking.host
+        is_probe = IS_PROBE in request.meta
+        # Only a request that has come from this host's queue has a place there to lose.
+        queued = trip if trip and trip.booking is booking else None
+        entry = queued.visit.lease.entry if queued else None
+        try:
+            exchange, response = await self._exchange(request, url, booking)
+        except FetchError as error:
+            session.meter.unanswered(host, describe(error))
+            if queued:
+                queued.failure = describe(error)
+            if not is_probe:
+                await self._outages.unanswered(host, request, url, error, entry)
+                session.frontier.hosts.changed.add(host)
+            raise scrapy_error(error) from error
+        note_answer(host, exchange)
+        request.meta["download_latency"] = exchange.latency
+        session.meter.answered(host, exchange)
+        failure = None if is_probe or IS_ROBOTS in request.meta else _failure_of(exchange)
+        if failure:
+            self._outages.failed(host, url, *failure, entry)
+            if queued:
+                queued.failure = failure[0]
+        response = await self._receive(request, exchange, response, trip)
+        if not (failure or is_probe):
+            if queued and is_challenge(exchange.headers, response.body):
+                self._outages.failed(host, url, CHALLENGE, 0, entry)
+                queued.failure = CHALLENGE
+            elif not status_failure(exchange.status):
+                self._outages.answered(host, request, exchange.status, entry)
+        self._send(signals.response_downloaded, request=request, response=response)
+        return response
+
+    async def _exchange(
+        self, request: Request, url: str, booking: Booking
+    ) -> tuple[Exchange, Response | None]:
         self._send(signals.request_reached_downloader, request=request)
         try:
-            try:
-                exchange, response = await self._attempt(request, url, booking, lenient=False)
-            except FetchError as error:
-                if error.cause != "malformed":
-                    raise
-                exchange, response = await self._attempt(request, url, booking, lenient=True)
+            return await self._attempt(request, url, booking, lenient=False)
         except FetchError as error:
-            self._session.meter.unanswered(booking.host, describe(error))
-            if not is_robots:
-                note_error(booking.host, error)
-            raise scrapy_error(error) from error
+            if error.cause != "malformed":
+                raise
+            return await self._attempt(request, url, booking, lenient=True)
         finally:
             self._send(signals.request_left_downloader, request=request)
-        note_answer(booking.host, exchange, strikes=not is_robots)
-        request.meta["download_latency"] = exchange.latency
+
+    async def _receive(
+        self, request: Request, exchange: Exchange, response: Response | None, trip: Trip | None
+    ) -> Response:
+        """Archive and decode a body, once there is memory for it."""
+        memory, is_encoded = self._session.trips.memory, b"content-encoding" in exchange.headers
+        # Any other request may be one that a page which holds the memory is waiting for.
+        if trip and (is_encoded or exchange.spilled):
+            await memory.wait_for_room()
+        exchange.load()
         self._count(exchange)
-        self._session.meter.answered(booking.host, exchange)
-        self._transport.check_whole(request, exchange.truncated)
-        await self._session.archiving.add(exchange, visit)
-        if response is None or b"content-encoding" in exchange.headers:
+        self._transport.check_whole(request, exchange.truncated, exchange.stalled)
+        if IS_PROBE not in request.meta:
+            await self._session.archiving.add(exchange, trip.visit if trip else None)
+        if response is None or is_encoded:
             response = self._transport.response(request, exchange)
-        self._send(signals.response_downloaded, request=request, response=response)
+        if trip:
+            trip.size += len(response.body)
+            memory.take(len(response.body))
         return response
 
     async def _attempt(
@@ -201,6 +257,16 @@ class Downloader(downloader.Downloader):
     async def _close_async(self) -> None:
         await super()._close_async()
         await self._transport.close()
+
+
+def _failure_of(exchange: Exchange) -> tuple[str, float] | None:
+    """The cause and its strikes, if the answer is a failure that may pass."""
+    if cause := status_failure(exchange.status):
+        return cause, strike_for_status(exchange.status)
+    if exchange.stalled:
+        return "timeout", 1
+    # A file that is cut has no body here, and is continued at once.
+    return ("connection lost", 0) if exchange.truncated == "disconnect" and exchange.body else None
 
 
 def judge_status(status: int) -> tuple[str, bool]:

@@ -63,6 +63,8 @@ class _NoAnswerError(Exception):
 class Robots:
     def __init__(self, crawler: Crawler, store: Store) -> None:
         self._crawler, self._store = crawler, store
+        #: Told of a host whose file differs from its last copy.
+        self.on_change: Callable[[Host], None] = lambda _: None
         settings = crawler.settings
         agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or settings["BOT_NAME"]
         self.agent: str = product_token(agent)
@@ -83,33 +85,55 @@ class Robots:
             fetched_at, body, unreachable = _decode(saved)
             if unreachable and fetched_at < self._opened_at:  # each run tries afresh
                 return None
+            if fetched_at > now:  # the system's clock has been set back
+                return None
             verdict = self._remember(origin, fetched_at, body, unreachable)
         return verdict if verdict and now < verdict.expires else None
 
     async def fetch(self, host: Host, origin: str, meta: dict[str, Any]) -> None:
         """Make one attempt. If it leaves no verdict, the host is backed off for another."""
-        body, unreachable = b"", ""
+        key, body, unreachable = self._key(host, origin), b"", ""
+        _, earlier, was_unreachable = _decode(self._store.get(key) or encode((0.0, b"", "new")))
+        age = 0.0
         try:
             body = await self._download(f"{origin}/robots.txt", meta)
         except _NoAnswerError as failure:
-            # Counted apart from the host's strikes: its other ports and schemes may be well.
-            strikes = self._strikes[origin] = self._strikes.get(origin, 0) + failure.strike
-            if strikes < STRIKES_TO_PARK and not host.clock.parked:
-                host.politeness.back_off(host.clock, clock.now(), strikes)
+            if not was_unreachable:  # the last copy holds meanwhile (RFC 9309, 2.4)
+                body, age = earlier, _LIFETIME - PARKING_SECONDS
+            elif self._tries_again(host, origin, failure):
                 return
-            unreachable = failure.cause
-            logger.info("Parked %s: %s", origin, unreachable)
+            else:
+                unreachable = failure.cause
+                logger.info("Parked %s: %s", origin, unreachable)
         self._strikes.pop(origin, None)
         host.traffic.unreachable = unreachable
-        now = clock.now()
-        self._store.put(self._key(host, origin), encode((now, body, unreachable)))
-        rules = self._remember(origin, now, body, unreachable).rules
+        fetched_at = clock.now() - age
+        self._store.put(key, encode((fetched_at, body, unreachable)))
+        rules = self._remember(origin, fetched_at, body, unreachable).rules
         if rules.crawl_delay or (not unreachable and origin == host.delay_origin):
             host.delay_origin = origin
             host.politeness.set_crawl_delay(host.clock, rules.crawl_delay)
         if not unreachable:
+            if body != earlier and not was_unreachable:
+                self.on_change(host)
             for listener in self.listeners:
                 listener(host, origin, rules)
+
+    def _tries_again(self, host: Host, origin: str, failure: _NoAnswerError) -> bool:
+        if host.health.down_since and not host.health.good:  # this machine is at fault
+            return True
+        # Counted apart from the host's strikes: its other ports and schemes may be well.
+        strikes = self._strikes[origin] = self._strikes.get(origin, 0) + failure.strike
+        if strikes >= STRIKES_TO_PARK or host.clock.parked:
+            return False
+        host.politeness.back_off(host.clock, clock.now(), 1 if host.health.good else strikes)
+        return True
+
+    def expire(self, host: Host, origin: str) -> None:
+        """Have the file fetched again before the origin's next page."""
+        if saved := self._store.get(key := self._key(host, origin)):
+            self._store.put(key, encode((0.0, *_decode(saved)[1:])))
+            self._verdicts.pop(origin, None)
 
     async def _download(self, url: str, meta: dict[str, Any]) -> bytes:
         for _ in range(_REDIRECTS + 1):

@@ -55,11 +55,12 @@ class Scheduler(BaseScheduler):
         self._crawler = crawler
         self._session = session = Session.of(crawler)
         self._frontier, self._trips, self._ledger = session.frontier, session.trips, session.ledger
+        self._kept_out = session.state.kept_out
         self._concurrency = crawler.settings.getint("CONCURRENT_REQUESTS") or 2**31
         self._live: dict[bytes, tuple[Request, Visit | None]] = {}
         self._start_repeats: Counter[bytes] = Counter()
         self._alarm: asyncio.TimerHandle | None = None
-        self._alarm_at = 0.0
+        self._alarm_at = self._review_at = 0.0
         session.state.shard_listeners.append(self._forget)
         dupefilter = load_object(crawler.settings["DUPEFILTER_CLASS"])
         self._dupefilter: OwnFilter | None = None
@@ -94,7 +95,10 @@ class Scheduler(BaseScheduler):
     def has_pending_requests(self) -> bool:
         queued, pacer = bool(self._frontier.live_hosts), self._session.pacer
         has_work = pacer.has_work(queued=queued) if pacer else queued
-        return has_work or bool(self._session.clearance.errands)
+        return has_work or bool(self._session.clearance.errands) or self._is_reviewing()
+
+    def _is_reviewing(self) -> bool:
+        return self._kept_out.reviewing and not self._session.state.seeding
 
     def enqueue_request(self, request: Request) -> bool:
         trip = self._trips.get(request.parent_id or 0) or self._trips.get(asker.get() or 0)
@@ -140,8 +144,8 @@ class Scheduler(BaseScheduler):
         if parent is not None:
             entry.via = parent.key
             # The downloader may have given this request in place of a response.
-            if not parent.outcome and request.parent_id in self._trips:
-                self._continue(parent, entry, request)
+            if not parent.outcome and (trip := self._trips.get(request.parent_id or 0)):
+                self._continue(trip, entry, request)
         elif meta.pop("is_pushed_seed", False):
             entry.seed = True
         elif is_starting(self._crawler):
@@ -155,14 +159,17 @@ class Scheduler(BaseScheduler):
         return entry
 
     @staticmethod
-    def _continue(parent: Visit, entry: Entry, request: Request) -> None:
+    def _continue(trip: Trip, entry: Entry, request: Request) -> None:
         """A retry or a redirect stands in for the entry that led to it."""
-        before = parent.lease.entry
+        parent = trip.visit
+        host, _, before = parent.lease
         entry.lane, entry.hints, entry.postponed = before.lane, before.hints, before.postponed
         entry.merit = before.merit
         if entry.url == before.url:
             entry.via, entry.found_at = before.via, before.found_at
             entry.fingerprint = before.fingerprint
+            if trip.failure:
+                entry.failures, entry.failed_at = before.failures + 1, host.health.successes
             if parent.revisit:
                 entry.revisit, entry.lane = True, entry.as_revisit().lane
         if parent.exchange and 300 <= parent.exchange.status < 400:
@@ -213,6 +220,11 @@ class Scheduler(BaseScheduler):
         now = clock.now()
         if frontier.store.is_laden:
             session.commit_due.set()
+        elif self._is_reviewing() and now >= self._review_at:
+            self._kept_out.step()
+            self._review_at = 2 * clock.now() - now  # it gets at most half the time
+        if self._is_reviewing():
+            self._set_alarm(self._review_at, now)
         for _ in range(_REFUSALS_PER_TURN):
             busy = self._trips.downloading + len(session.clearance.errands)
             if busy >= self._concurrency or not session.may_start_request(now):
@@ -242,9 +254,8 @@ class Scheduler(BaseScheduler):
             except UnstorableError as error:
                 logger.warning("Cannot restore the request for %s: %s", entry.url, error)
                 refusal = "parked/the spider has changed"
-        meta = _NO_META if request is None else request.meta
         refusal = refusal or session.admission.second_look(host, entry)
-        refusal = refusal or self._clear(lease, meta, now)
+        refusal = refusal or self._clear(lease, request, now)
         if refusal is NOT_YET:
             return None
         if refusal is PRIVATE_ADDRESS and session.clearance.hold_for_seeds(host):
@@ -259,6 +270,8 @@ class Scheduler(BaseScheduler):
         if request is None:
             meta = {"depth": entry.depth, "verbatim_url": True}
             request = Request(entry.url, priority=entry.priority, meta=meta)
+        elif entry.failures and request.method == "GET" and host.health.excuses(entry.failed_at):
+            request.meta["retry_times"] = 0
         if self._prepare:
             self._prepare(visit, request)
         request_url = "" if host.id[0] == PRIVATE_SHARD else request.url
@@ -267,16 +280,17 @@ class Scheduler(BaseScheduler):
         self._trips.downloading += 1
         return request
 
-    def _clear(self, lease: Lease, meta: dict[str, Any], now: float) -> str | None:
+    def _clear(self, lease: Lease, request: Request | None, now: float) -> str | None:
         opening = self._session.opening
         if opening.inspecting and lease.entry.request is None:
             return "skipped/not asked for"  # a link that one of our spiders has queued
         if opening.replaying:
             return None
-        refusal = self._session.clearance.check(lease.host, lease.entry.url, meta, now)
+        clearance, (host, _, entry) = self._session.clearance, lease
+        refusal = clearance.check(host, entry.url, request.meta if request else _NO_META, now)
         if refusal is DISALLOWED:
             self._crawler.stats.inc_value("robotstxt/forbidden")
-        return refusal
+        return refusal or clearance.check_health(host, entry, request)
 
     def _set_alarm(self, at: float | None, now: float) -> None:
         if at is None or (self._alarm and self._alarm_at <= at):

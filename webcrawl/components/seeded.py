@@ -17,7 +17,7 @@ from scrapy.exceptions import CloseSpider
 from scrapy.settings import BaseSettings
 
 from webcrawl import clock
-from webcrawl.arguments import BOUNDS, check_names, read_bounds
+from webcrawl.arguments import BOUNDS, check_names, over_saved, read_bounds
 from webcrawl.components import internals
 from webcrawl.components.session import Session
 from webcrawl.errors import UserError
@@ -65,7 +65,7 @@ class SeededSpider(Spider):
             check_seeds(self.arguments["seeds"])
         elif saved is None:
             raise UserError("Say where to start: -a seeds=URL,URL or -a seeds=FILE")
-        self.arguments = {**(saved or {}), **self.arguments}
+        self.arguments = over_saved(saved or {}, self.arguments)
         return read_bounds(self.arguments, self.default_scope)
 
     @cached_property

@@ -5,35 +5,46 @@ from __future__ import annotations
 import asyncio
 import gc
 import logging
-from collections.abc import Callable, Coroutine, Iterable
-from contextlib import suppress
-from typing import Any, Protocol, Self
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Protocol, Self, cast
 
 from scrapy import signals
 from scrapy.crawler import Crawler
+from scrapy.exceptions import CloseSpider
 
 from webcrawl import clock
+from webcrawl.arguments import REVISITING
 from webcrawl.components import internals
 from webcrawl.components.archiving import Archiving
 from webcrawl.components.clearance import Clearance
 from webcrawl.components.cluster.team import Team
 from webcrawl.components.reporting.meter import Meter
 from webcrawl.components.startup import options
-from webcrawl.components.startup.opening import Configurable, open_crawl
-from webcrawl.components.throttle import BAD_CERTIFICATE, NO_SUCH_HOST, Throttle
+from webcrawl.components.startup.opening import Configurable, check_free_space, open_crawl
+from webcrawl.components.throttle import Throttle
 from webcrawl.components.trips import Trips
 from webcrawl.errors import UserError
 from webcrawl.feeds import Feeds
+from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.ledger import PAGE
 from webcrawl.frontier.postponed import bring_back
 from webcrawl.frontier.state import CrawlState
 from webcrawl.net.addresses import AddressRule
 from webcrawl.shards import PRIVATE_SHARD, SHARDS
-from webcrawl.storage.folder import Status
-from webcrawl.terminal.summary import parked_urls
+from webcrawl.storage.folder import Ending, Status
+from webcrawl.terminal.summary import by_cause, parked_urls
 
 logger = logging.getLogger(__name__)
+
+#: A change in one of these settings may let in a URL that was kept out.
+_LIMITING = (
+    *("DEPTH_LIMIT", "URLLENGTH_LIMIT", "ALLOWED_NETWORKS"),
+    *("ROBOTSTXT_OBEY", "ROBOTSTXT_USER_AGENT", "USER_AGENT"),
+)
+_NOT_LIMITING = "seeds", "max_pages", "max_pages_per_host", "order", "topic", *REVISITING
 
 
 class Pacer(Protocol):
@@ -55,6 +66,8 @@ class Session:
         self.failure: str | None = None
         #: Each gives more rows for the closing summary: a label and a text.
         self.reporters: list[Callable[[], Iterable[tuple[str, str]]]] = []
+        #: Each is awaited before the ending is decided, as it may yet report a failure.
+        self.before_ending: list[Callable[[], Awaitable[object]]] = []
         self.pacer: Pacer | None = None
         self.commit_due = asyncio.Event()
         self._broken = self._closing = False
@@ -84,12 +97,22 @@ class Session:
         self.throttle = Throttle(self.frontier, options.requests_per_address(settings))
         self.clearance = Clearance(crawler, self.frontier, address_rule)
         state.shard_listeners.append(self.clearance.robots.forget)
+        self._watch_kept_out()
         self._others = self._read_others()
         alone = not (opening.shared or self.manifest.workers > 1 or self._others.at)
         self.team = None if alone else Team(crawler, self, opening)
         state.open_shards([*range(SHARDS if alone else 0), PRIVATE_SHARD], clock.now())
         self.pages_before = self.total().tally.get(PAGE, 0)
         crawler.signals.connect(self._start, signals.spider_opened)
+        crawler.signals.connect(self._end_if_incomplete, signals.spider_idle)
+
+    def _watch_kept_out(self) -> None:
+        kept_out, robots = self.state.kept_out, self.clearance.robots
+        spider = self._crawler.spider
+        given = spider.arguments if isinstance(spider, Configurable) else {}
+        rules = sorted((k, v) for k, v in given.items() if k not in _NOT_LIMITING)
+        kept_out.rules = keys.digest(str([rules, *map(self._crawler.settings.get, _LIMITING)]))
+        kept_out.expire_robots, robots.on_change = robots.expire, kept_out.review_robots
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -179,7 +202,7 @@ class Session:
             self.throttle.release_crowded()
             internals.wake(self._crawler.engine)
             try:
-                self.folder.check_free_space(settings.getint("MIN_FREE_DISK"))
+                check_free_space(self.folder, settings)
             except UserError as error:
                 self.stop("disk_full", str(error))
 
@@ -202,7 +225,19 @@ class Session:
         if engine.running or mode == "fast":
             self.watch(engine.close_spider_async(reason=reason, mode=mode, error=bool(failure)))
 
-    async def close(self, reason: str) -> None:
+    def left(self) -> int:
+        """The URLs that are left on hosts that had given pages, in the whole crawl."""
+        board = self.team.node.board if self.team else None
+        return sum((board.left if board else self.frontier.left()).values())
+
+    def _end_if_incomplete(self) -> None:
+        if self.left() and not internals.start_failed(self._crawler.engine):
+            raise CloseSpider("incomplete")
+
+    async def close(self, reason: str, *, error: bool = False) -> None:
+        """`reason` and `error` are as Scrapy gives them. Sets `manifest.ending`."""
+        if error or reason == "memusage_exceeded":
+            self.failure = self.failure or f"The crawl was ended by {reason}"
         self._closing = True
         self.commit_due.set()
         if self.team:
@@ -214,24 +249,49 @@ class Session:
             await self.team.close(cleanly=not self._broken)
             self._others = self._read_others()
         self.notes = [row for report in self.reporters for row in report()]
-        try:
-            self._close_outputs(finished=reason == "finished" and not self.failure)
-        except (OSError, UserError) as error:
-            self.failure = self.failure or f"A write failed: {error}"
+        for wait in self.before_ending:
+            await wait()
+        with self._noting_failure():
+            if self.feeds:
+                self.feeds.close(self.total().lengths)
+        self._decide_ending(reason)
+        with self._noting_failure():
+            self.partials.close(keep=not self.manifest.finished)
+            if not self.opening.number:
+                self.folder.save(self.manifest)
+        if self.failure:
+            self.manifest.ending = "failed"
         self.state.close()
         self.folder.release()
 
-    def _close_outputs(self, *, finished: bool) -> None:
-        if self.feeds:
-            self.feeds.close(self.total().lengths)
-        self.manifest.finished = finished and self._nothing_is_left()
-        if self.manifest.finished and not self.opening.number:
-            self.folder.save(self.manifest)
-        self.partials.close(keep=not self.manifest.finished)
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, UserError) as error:
+            self.failure = self.failure or f"A write failed: {error}"
 
-    def _nothing_is_left(self) -> bool:
-        """Parked hosts keep a crawl unfinished, until a resume gets nothing more from them."""
+    def _decide_ending(self, reason: str) -> None:
+        """Any other reason is a budget, such as CLOSESPIDER_TIMEOUT, or the spider's own choice."""
+        manifest, endings = self.manifest, {"shutdown": "stopped", "incomplete": "incomplete"}
+        manifest.ending = cast(
+            Ending, "failed" if self.failure else endings.get(reason, "finished")
+        )
+        manifest.finished = manifest.ending == "finished"
+        if manifest.finished:
+            manifest.incomplete_at = None
+        elif manifest.ending == "incomplete":
+            manifest.incomplete_at = manifest.incomplete_at or time.time()
+        is_judged = not (self.opening.number or self.opening.inspecting or reason == "shutdown")
+        if is_judged and not (self.failure or self._has_results()):
+            manifest.ending, self.failure = "failed", f"Nothing was fetched: {self.why_nothing()}"
+
+    def _has_results(self) -> bool:
+        tally, board = self.total().tally, self.team.node.board if self.team else None
+        return bool(tally.get("items") or tally.get(PAGE) or (board and board.pages))
+
+    def why_nothing(self) -> str:
         total = self.total()
-        hopeless = not parked_urls(total).keys() - {NO_SUCH_HOST, BAD_CERTIFICATE}
-        fruitless = self.opening.resumed and total.tally.get(PAGE, 0) == self.pages_before
-        return hopeless or fruitless or not self.frontier.pages_open
+        tally = total.tally
+        causes = {**by_cause(tally, "failed"), **by_cause(tally, "skipped"), **parked_urls(total)}
+        return ", ".join(causes or by_cause(tally, "fetched")) or "there was no usable seed"

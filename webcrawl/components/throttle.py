@@ -13,7 +13,7 @@ from webcrawl.exchange import Exchange
 from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.hosts import Host
 from webcrawl.net.errors import FetchError
-from webcrawl.policies.politeness import retry_after, strike_for_error, strike_for_status
+from webcrawl.policies.politeness import retry_after
 
 
 class TurnedAway(IgnoreRequest):
@@ -137,36 +137,26 @@ def _decrement(counts: Counter[str], key: str) -> None:
         counts[key] -= 1
 
 
-def note_answer(host: Host, exchange: Exchange, *, strikes: bool) -> None:
+def note_answer(host: Host, exchange: Exchange) -> None:
     politeness, status = host.politeness, exchange.status
     politeness.answered(
         host.clock, clock.from_monotonic(exchange.sent_at), exchange.latency, status
     )
     if status >= 300:
         now = clock.now()
-        if strikes and (strike := strike_for_status(status)):
-            politeness.failed(host.clock, now, strike, f"HTTP {status}")
         if wait := retry_after(exchange.header(b"retry-after"), exchange.header(b"date"), now):
             politeness.asked_to_wait(host.clock, now, wait)
-    elif strikes and exchange.truncated == "time":
+    elif exchange.truncated == "time":
         politeness.back_off(host.clock, clock.now(), 1)
-
-
-def note_error(host: Host, error: FetchError) -> None:
-    strike = strike_for_error(error.cause, lasting=error.lasting)
-    host.politeness.failed(host.clock, clock.now(), strike, describe(error))
 
 
 def describe(error: FetchError) -> str:
     return _CAUSES.get((error.cause, error.lasting)) or _CAUSES[error.cause, False]
 
 
-#: Waiting for the next run would not help a host with one of these.
-NO_SUCH_HOST, BAD_CERTIFICATE = "no such host", "certificate not trusted"
-
 _CAUSES = {
-    ("dns", True): NO_SUCH_HOST,
-    ("tls", True): BAD_CERTIFICATE,
+    ("dns", True): "no such host",
+    ("tls", True): "certificate not trusted",
     ("dns", False): "DNS failure",
     ("tls", False): "TLS failure",
     ("refused", False): "cannot connect",

@@ -56,6 +56,7 @@ class Transport:
         self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._retries = settings.getint("RETRY_TIMES") * settings.getbool("RETRY_ENABLED")
         self._size_limits = size_limits(crawler)
+        self._session = Session.of(crawler)
         #: By request id, from `fetch` to `check_whole`.
         self._errors: dict[int, Exception] = {}
 
@@ -82,6 +83,8 @@ class Transport:
             max_bytes=self._limit(meta),
             bind_address=bind_address[0] if isinstance(bind_address, tuple) else bind_address,
             lenient=lenient,
+            spill_to=self._session.partials.scratch,
+            spill_at=self._session.trips.memory.share,
         )
         if has_receivers(self._crawler, signals.headers_received):
             call.on_head = lambda _, headers: self._announce(
@@ -94,14 +97,14 @@ class Transport:
             call.on_data = lambda data: self._announce(signals.bytes_received, request, data=data)
         if meta.get("body_file"):
             meta[KEEP] = [*KINDS, OTHER]
-        if KEEP not in meta:
-            return await self._client.fetch(call)
         try:
+            if KEEP not in meta:
+                return await self._client.fetch(call)
             return await self._fetch_through(
                 Intake(self._crawler, self._size_limits, request, call), request, call
             )
         except OSError as error:  # the network's errors are FetchErrors, so this is the disk's
-            Session.of(self._crawler).fail(error)
+            self._session.fail(error)
             raise
 
     async def _fetch_through(self, intake: Intake, request: Request, call: Call) -> Exchange:
@@ -128,7 +131,7 @@ class Transport:
                 return True
         return False
 
-    def check_whole(self, request: Request, truncated: str | None) -> None:
+    def check_whole(self, request: Request, truncated: str | None, stalled: bool = False) -> None:
         """Raise what Scrapy raises for an incomplete body, unless the spider takes those."""
         meta = request.meta
         if self._errors and (error := self._errors.pop(request.id, None)):
@@ -136,12 +139,13 @@ class Transport:
         if truncated is None or "_stop_download" in meta:
             return
         keep = meta.get("download_keep_truncated", self._keep_truncated)
+        retries = meta.get("max_retry_times", self._retries) if self._retries else 0
+        last_try = meta.get("dont_retry") or meta.get("retry_times", 0) >= retries
         if truncated == "disconnect":
-            last_try = meta.get("dont_retry") or meta.get("retry_times", 0) >= self._retries
             strict = meta.get("download_fail_on_dataloss", self._fail_on_dataloss)
             if strict and not (keep and last_try):
                 raise exceptions.ResponseDataLossError("The response was cut short")
-        elif truncated == "time" and not keep:
+        elif truncated == "time" and (not keep or (stalled and not last_try)):
             raise exceptions.DownloadTimeoutError("The response took too long")
         elif not keep:
             raise exceptions.DownloadCancelledError(
@@ -191,7 +195,7 @@ class Transport:
         """Honour Scrapy's `body_file` meta key."""
         if isinstance(body := body_of(response), Path):
             shutil.move(body, target)
-            Session.of(self._crawler).partials.discard(body)
+            self._session.partials.discard(body)
         else:
             target.write_bytes(body)
         names = (name for name in Response.attributes if name != "body")

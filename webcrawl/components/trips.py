@@ -14,6 +14,7 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from webcrawl import clock
+from webcrawl.components.bodies import BodyMemory
 from webcrawl.components.reporting.meter import Meter
 from webcrawl.components.throttle import Booking
 from webcrawl.frontier.checkpoint import Checkpoint
@@ -37,6 +38,10 @@ class Trip:
     booking: Booking | None = None
     #: It goes only to its errback, to be told this.
     refusal: str | None = None
+    #: Why its download failed, if it did in a way that may pass.
+    failure: str | None = None
+    #: The bytes of its response that are counted in `Trips.memory`.
+    size: int = 0
 
 
 class Trips(dict[int, Trip]):
@@ -53,6 +58,7 @@ class Trips(dict[int, Trip]):
         self._ledger, self._tally = ledger, checkpoint.tally
         self._meter, self._on_write_failure = meter, on_write_failure
         self.downloading = 0
+        self.memory = BodyMemory(crawler.settings)
         # A spider's `start` runs again in each run, and gives the same items first.
         self._start_items_to_skip = self._tally["start items"]
         crawler.signals.connect(self._item_scraped, signals.item_scraped)
@@ -68,9 +74,11 @@ class Trips(dict[int, Trip]):
         return trip.visit if trip else None
 
     def finish(self, request: Request) -> None:
-        if (trip := self.pop(request.id, None)) is None or trip.visit.abandoned:
+        if (trip := self.pop(request.id, None)) is None:
             return
-        visit = trip.visit
+        self.memory.release(trip.size)
+        if (visit := trip.visit).abandoned:
+            return
         if visit.outcome.startswith("failed/"):
             origin = origin_of(trip.url)  # leaves out any password
             path = trip.url[trip.url.index("/", 8) :]

@@ -81,7 +81,8 @@ class Folders:
         ]
         status.at = max(worker.reported_at for _, worker in workers)
         states = {view.state for view in current}
-        state = next(state for state in ("running", "stopped", "finished") if state in states)
+        worst_first = "running", "failed", "stopped", "incomplete", "finished"
+        state = next(state for state in worst_first if state in states)
         return Totals(state, status, workers)
 
     def _find(self, url: str) -> Fate:
@@ -99,5 +100,5 @@ class Folders:
 def _without_lost_nodes(views: list[Overview]) -> list[Overview]:
     """If other nodes have gone on, they have taken over the queues of those that stopped."""
     nodes = [view for view in views if view.workers[0].shards is None]
-    lost = [view for view in nodes if view.state == "stopped"]
+    lost = [view for view in nodes if view.state in ("stopped", "failed")]
     return views if lost == nodes else [view for view in views if view not in lost]

@@ -72,7 +72,7 @@ class Sitemaps(Feature):
         if source or (entry.lane == PAGES and entry.url.endswith((".xml", ".xml.gz"))):
             request.meta["download_maxsize"] = MAX_BYTES
         if source == USUAL:
-            request.meta["dont_retry"] = True
+            request.meta["max_retry_times"] = 1
 
     def claim(self, visit: Visit, response: Response) -> Output | None:
         entry = visit.lease.entry

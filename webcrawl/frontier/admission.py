@@ -10,6 +10,14 @@ from typing import Any, Protocol
 from webcrawl.frontier import keys
 from webcrawl.frontier.frontier import Frontier, key_of
 from webcrawl.frontier.hosts import Host
+from webcrawl.frontier.kept_out import (
+    DENIED,
+    NOT_ALLOWED,
+    OUT_OF_SCOPE,
+    TOO_DEEP,
+    TOO_LONG,
+    KeptOut,
+)
 from webcrawl.frontier.records import (
     PAGES,
     SITEMAP,
@@ -27,7 +35,7 @@ from webcrawl.urls import host_of, registered_domain
 #: Gives the reason to keep an entry out, or None.
 Rule = Callable[[Host, Entry], str | None]
 
-OUT_OF_SCOPE, TRAP = "out of scope", "trap"
+TRAP = "trap"
 _RECENT_URLS = 100_000
 _UNKNOWN_DEPTH = 2**62
 
@@ -47,6 +55,7 @@ class Admission:
     ) -> None:
         self._frontier, self._tally, self._bounds = frontier, tally, bounds
         self._max_url_length = max_url_length
+        self.kept_out = KeptOut(frontier, self.admit_here)
         #: Asked in order; the first reason given is recorded.
         self.rules: list[Rule] = [self._check_limits]
         #: Shown each entry that leaves for another worker, who cannot look up its referrer.
@@ -198,13 +207,21 @@ class Admission:
         if reason == OUT_OF_SCOPE and self.loading_seeds:
             prefix = keys.shard_prefix(keys.UNDECIDED, key[1])
             self._frontier.store.put_listed(prefix, prefix + key[2:], encode(entry))
-        elif record is None:
-            refused = UrlRecord.of(entry, State.REFUSED, reason)
-            refused.url = ""  # whoever asks about it has it
-            self._frontier.seen.add(key, encode(refused))
-            self._tally[f"skipped/{reason}"] += 1
+            return
+        if record:
+            is_news = record.cause != reason or entry.depth < record.depth
+            if not (is_news and record.state is State.REFUSED):
+                return
+            self._tally[f"skipped/{record.cause}"] -= 1
+        refused = UrlRecord.of(entry, State.REFUSED, reason)
+        refused.url = ""  # whoever asks about it has it
+        (self._frontier.store.put if record else self._frontier.seen.add)(key, encode(refused))
+        self._tally[f"skipped/{reason}"] += 1
+        self.kept_out.add(key, entry, reason)
 
     def mark_seed(self, host: Host, url: str) -> None:
+        if not host.seeded:  # it may now be at a private address
+            self.kept_out.review_shard(host.id[0])
         host.seeded = True
         self.widen_scope(host, url)
 
@@ -216,7 +233,9 @@ class Admission:
             store.put(self._domain_key(host), b"1")
         if not host.prefixes or not within_prefixes(url, host.prefixes):
             wanted = self._bounds.scope == "prefix" or len(host.prefixes) < 16
-            host.prefixes += (prefix_of(url),) if wanted else ()
+            if wanted:
+                host.prefixes += (prefix_of(url),)
+                self.kept_out.review_shard(host.id[0])
 
     def decide_undecided(self, shards: Iterable[int]) -> None:
         """Decide on the links that were found while seeds were still coming."""
@@ -234,20 +253,20 @@ class Admission:
 
     def _check_limits(self, host: Host, entry: Entry) -> str | None:
         if 0 < self._max_url_length < len(entry.url):
-            return "URL too long"
+            return TOO_LONG
         max_depth = self._bounds.max_depth
         if max_depth is not None and entry.depth > max_depth and entry.lane == PAGES:
-            return "deeper than max_depth"
+            return TOO_DEEP
         return None
 
     def _check_patterns(self, host: Host, entry: Entry) -> str | None:
         allow, deny = self._bounds.allow, self._bounds.deny
         if not entry.depth:  # a seed, or where it redirects
             return None
-        if deny and matches(deny, entry.url):
-            return "matches deny"
+        if any(matches(pattern, entry.url) for pattern in deny):
+            return DENIED
         if allow and _is_page(entry) and not matches(allow, entry.url):
-            return "does not match allow"
+            return NOT_ALLOWED
         return None
 
     def _check_scope(self, host: Host, entry: Entry) -> str | None:

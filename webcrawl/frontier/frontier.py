@@ -18,7 +18,7 @@ from typing import NamedTuple
 from webcrawl.frontier import keys
 from webcrawl.frontier.hosts import Host, Hosts
 from webcrawl.frontier.queue import HostQueue
-from webcrawl.frontier.records import PAGES, Entry, State, UrlRecord, decode_entry, encode
+from webcrawl.frontier.records import BEHIND, PAGES, Entry, State, UrlRecord, decode_entry, encode
 from webcrawl.frontier.seen import SeenSet
 from webcrawl.frontier.shares import Place, Shares
 from webcrawl.frontier.store import Store
@@ -67,7 +67,10 @@ class Frontier:
         self._next_ticket = count(1).__next__
         self._snoozed: list[tuple[float, int, bytes, int]] = []
         self._ready: list[Place] = []
-        self._parked: dict[bytes, tuple[str, int]] = {}
+        #: For each parked host: the cause, its URLs, and whether it `is_awaited`.
+        self._parked: dict[bytes, tuple[str, int, bool]] = {}
+        #: By shard: the URLs that are set aside through no fault of their own.
+        self.set_aside_untried: Counter[int] = Counter()
         self._leased: set[bytes] = set()
         self._warm: dict[HostQueue, None] = {}
 
@@ -87,9 +90,18 @@ class Frontier:
     def parked(self) -> Counter[str]:
         """The URLs of the parked hosts, by cause."""
         counts: Counter[str] = Counter()
-        for cause, queued in self._parked.values():
+        for cause, queued, _ in self._parked.values():
             counts[cause] += queued
         return counts
+
+    def left(self) -> Counter[int]:
+        """By shard: the URLs that make the crawl incomplete, should it end now."""
+        if not self.pages_open:  # it has reached its budget
+            return Counter()
+        left = self.set_aside_untried.copy()
+        for host_id, (_, queued, is_awaited) in self._parked.items():
+            left[host_id[0]] += queued * is_awaited
+        return left
 
     def open(self, shards: Iterable[int], now: float) -> None:
         self.hosts.forget(shards := set(shards))
@@ -117,15 +129,18 @@ class Frontier:
             self.shares.forget(shards)
         self._leased = {key for key in self._leased if key[1] not in shards}
         for shard in shards:
-            self._queued[shard] = 0
+            self._queued[shard] = self.set_aside_untried[shard] = 0
 
     def push(self, host: Host, entry: Entry, key: bytes, *, known: bool) -> bytes:
         """Queue `entry`, mark its URL `key` as seen, and return its key in the queue."""
         queue = host.queue(entry.lane)
         host.serial += 1
-        queue_key = queue.prefix + keys.position(entry.priority, host.serial)
-        improves = not queue.size or entry.priority > queue.priority
-        queue.push(self.store, queue_key, encode(entry), entry.priority)
+        priority = entry.priority
+        if entry.failures:
+            priority -= BEHIND * min(entry.failures, 1000)
+        queue_key = queue.prefix + keys.position(priority, host.serial)
+        improves = not queue.size or priority > queue.priority
+        queue.push(self.store, queue_key, encode(entry), priority)
         state = State.IN_MEMORY if entry.request == b"" else State.QUEUED
         record = encode(UrlRecord(state, entry.depth, queue_key[_PLACE_STARTS:]))
         if known:
@@ -169,7 +184,8 @@ class Frontier:
             self._tickets.pop(host_id, None)
             return
         if clock.parked:
-            self._parked[host_id] = clock.parked, sum(queue.size for queue in host.queues)
+            queued = sum(queue.size for queue in host.queues)
+            self._parked[host_id] = clock.parked, queued, host.is_awaited
         if host.booked or host.held or host.active >= host.politeness.concurrency:
             self._tickets[host_id] = _NO_PLACE
             return

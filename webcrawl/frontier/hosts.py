@@ -9,15 +9,16 @@ from msgspec import Struct, field, msgpack
 
 from webcrawl.frontier import keys
 from webcrawl.frontier.queue import HostQueue
-from webcrawl.frontier.records import encode
+from webcrawl.frontier.records import BEHIND, encode
 from webcrawl.frontier.store import Store
+from webcrawl.policies.health import Health
 from webcrawl.policies.politeness import HostClock, Politeness
 
 HOSTS_IN_MEMORY = 50_000
 
 
 class Traffic(Struct, array_like=True, gc=False):
-    """How a host has been answering. It is only shown, and decides nothing."""
+    """How a host has been answering. It is kept to be shown."""
 
     requests: int = 0
     #: Visits that ended in failure.
@@ -45,6 +46,7 @@ class HostRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     traffic: Traffic = field(default_factory=Traffic)
     #: As `Politeness.explain` gave it, since readers of the folder do not know the settings.
     delay: tuple[float, str] = (0.0, "")
+    health: Health = field(default_factory=Health)
 
 
 decode_host = msgpack.Decoder(HostRecord).decode
@@ -68,6 +70,7 @@ class Host(Struct, gc=False, eq=False):
     #: Whether its domain's `Share` has counted it among its hosts.
     counted: bool = False
     traffic: Traffic = field(default_factory=Traffic)
+    health: Health = field(default_factory=Health)
 
     # The rest lasts only while it is in memory.
     #: None until looked up, and empty if the lookup failed.
@@ -92,7 +95,14 @@ class Host(Struct, gc=False, eq=False):
 
     @property
     def best_priority(self) -> int:
-        return max([queue.priority for queue in self.queues if queue.size])
+        """A URL that has failed goes behind its own host's others, but not behind other hosts."""
+        best = max([queue.priority for queue in self.queues if queue.size])
+        return best if best > -BEHIND // 2 else (best + BEHIND // 2) % BEHIND - BEHIND // 2
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether the crawl is incomplete without it: it has worked, or had no chance to."""
+        return bool(self.pages or self.health.good or self.health.down_since)
 
     @property
     def in_use(self) -> bool:
@@ -156,12 +166,13 @@ class Hosts:
         host = Host(record.name, host_id, self._politeness_for(record.name), record.clock)
         host.serial, host.pages, host.seeded = record.serial, record.pages, record.seeded
         host.prefixes, host.delay_origin = record.prefixes, record.delay_origin
-        host.counted, host.traffic = record.counted, record.traffic
+        host.counted, host.traffic, host.health = record.counted, record.traffic, record.health
         for lane, (size, priority) in enumerate(record.lanes):
             queue = host.queue(lane)
             queue.size, queue.priority = size, priority
         if record.saved_at != (opened_at := self.opened_at.get(host_id[0], 0.0)):
             host.politeness.resumed(host.clock, opened_at)
+            host.health.resumed()
         return host
 
     def save(self) -> None:
@@ -185,6 +196,7 @@ class Hosts:
                 host.counted,
                 host.traffic,
                 host.politeness.explain(host.clock),
+                host.health,
             )
             put(keys.HOSTS + host.id, encode(record))
         self.changed.clear()

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from webcrawl.exchange import Exchange
 from webcrawl.frontier import keys
 from webcrawl.frontier.frontier import Frontier, Lease
+from webcrawl.frontier.kept_out import KeptOut
 from webcrawl.frontier.postponed import set_aside
 from webcrawl.frontier.records import (
     PAGES,
@@ -85,8 +86,11 @@ class Visit:
 
 
 class Ledger:
-    def __init__(self, frontier: Frontier, tally: Counter[str], items: ItemLog) -> None:
+    def __init__(
+        self, frontier: Frontier, tally: Counter[str], items: ItemLog, kept_out: KeptOut
+    ) -> None:
         self._frontier, self._tally, self._items = frontier, tally, items
+        self._kept_out = kept_out
         self._unacknowledged: set[Visit] = set()
         self._interrupted: dict[bytes, Progress] = {}
         #: Visits that may yet turn out to be pages, and so spend the page budget.
@@ -128,6 +132,8 @@ class Ledger:
             visit.output_written = True
             # If an errback gave items for the failure, they would be given again.
             visit.transient = visit.transient and visit.storable and not visit.items
+            if visit.outcome.startswith("skipped/") and not visit.items:
+                self._kept_out.add(visit.key, lease.entry, visit.outcome.partition("/")[2])
             self.add_items(visit.items)
             for step in visit.deferred:
                 step()

@@ -11,13 +11,17 @@ from webcrawl.frontier import keys
 from webcrawl.frontier.frontier import Frontier, Lease, key_of
 from webcrawl.frontier.records import Entry, State, UrlRecord, decode_url, encode
 from webcrawl.policies.politeness import PARKING_SECONDS
-from webcrawl.urls import host_of
+from webcrawl.urls import host_of, origin_of
+
+_NOT_ITS_FAULT = "parked/", "failed/proxy failure"
 
 
 class _Postponed(Struct, array_like=True):
     entry: Entry
     #: Where it is counted meanwhile.
     counter: str
+    #: It has not had a fair try, on an origin that works, so the crawl is incomplete without it.
+    untried: bool = False
 
 
 _decode = msgpack.Decoder(_Postponed).decode
@@ -27,8 +31,18 @@ def set_aside(frontier: Frontier, lease: Lease, counter: str, now: float) -> Non
     """Keep an entry that is about to be acknowledged."""
     due = int(now + PARKING_SECONDS * 4 ** min(lease.entry.postponed, 5))
     prefix = keys.shard_prefix(keys.SET_ASIDE, lease.host.id[0])
-    value = encode(_Postponed(lease.entry, counter))
+    untried = counter.startswith(_NOT_ITS_FAULT) and lease.host.health.has_worked_at(
+        origin_of(lease.entry.url)
+    )
+    frontier.set_aside_untried[lease.host.id[0]] += untried
+    value = encode(_Postponed(lease.entry, counter, untried))
     frontier.store.put(prefix + due.to_bytes(5) + lease.queue_key[2:], value)
+
+
+def count_untried(frontier: Frontier, shards: Iterable[int]) -> None:
+    for shard in shards:
+        found = frontier.store.scan(keys.shard_prefix(keys.SET_ASIDE, shard))
+        frontier.set_aside_untried[shard] = sum(_decode(value).untried for _, value in found)
 
 
 def bring_back(frontier: Frontier, tally: Counter[str], shards: Iterable[int], now: float) -> None:
@@ -41,6 +55,7 @@ def bring_back(frontier: Frontier, tally: Counter[str], shards: Iterable[int], n
             entry = postponed.entry
             frontier.store.put(key, None)
             tally[postponed.counter] -= 1
+            frontier.set_aside_untried[shard] -= postponed.untried
             host = frontier.hosts[host_of(entry.url)]
             url_key = key_of(host, entry)
             saved = frontier.seen.get(url_key)

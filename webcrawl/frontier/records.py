@@ -20,6 +20,8 @@ REVISITS = 2
 SITEMAP = "sitemap"
 #: The hint that marks an entry as the submission of a search form.
 FORM = "form"
+#: What each failure takes off an entry's priority in its host's queue.
+BEHIND = 2**50
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -47,6 +49,9 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     merit: Merit | None = None
     #: It has been fetched before, and is to be checked for a change.
     revisit: bool = False
+    #: The tries that have failed, and its host's `Health.successes` at the last of them.
+    failures: int = 0
+    failed_at: int = 0
 
     @property
     def is_submission(self) -> bool:

@@ -10,10 +10,11 @@ from webcrawl.frontier.admission import Admission
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.ledger import PAGE, Ledger
-from webcrawl.frontier.postponed import bring_back
+from webcrawl.frontier.postponed import bring_back, count_untried
 from webcrawl.frontier.store import Changes
 from webcrawl.policies.politeness import Politeness
 from webcrawl.policies.scope import Bounds
+from webcrawl.shards import PRIVATE_SHARD
 from webcrawl.storage.folder import Status
 from webcrawl.storage.itemlog import ItemLog
 
@@ -29,7 +30,8 @@ class CrawlState:
         self.checkpoint, self.bounds, self.tally = checkpoint, bounds, checkpoint.tally
         self.frontier = Frontier(checkpoint.store, politeness_for, bounds.max_pages_per_host)
         self.admission = Admission(self.frontier, self.tally, bounds, max_url_length)
-        self.ledger = Ledger(self.frontier, self.tally, ItemLog(checkpoint.outputs))
+        self.kept_out = self.admission.kept_out
+        self.ledger = Ledger(self.frontier, self.tally, ItemLog(checkpoint.outputs), self.kept_out)
         #: Called before each commit, to put in the store what they keep in memory.
         self.savers: list[Callable[[], None]] = []
         #: Told of shards that have come to this worker, or left it: caches of them are stale.
@@ -55,9 +57,11 @@ class CrawlState:
         self.frontier.open(shards, now)
         self.ledger.open(shards)
         self._tell_listeners(shards)
+        count_untried(self.frontier, shards)
         # Each run tries once more what has been set aside.
         bring_back(self.frontier, self.tally, shards - self._opened_before, math.inf)
         self._opened_before |= shards
+        self.kept_out.open(shards - {PRIVATE_SHARD})
         if not self.seeding:
             self.admission.decide_undecided(shards)
 
@@ -77,7 +81,7 @@ class CrawlState:
     async def commit(
         self, before_writing: Callable[[Changes], Awaitable[None]] | None = None
     ) -> Changes:
-        for save in *self.savers, self.ledger.save, self.frontier.save:
+        for save in *self.savers, self.kept_out.save, self.ledger.save, self.frontier.save:
             save()
         frontier = self.frontier
         status = Status(

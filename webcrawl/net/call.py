@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote
 
@@ -49,6 +50,9 @@ class Call:
     on_head: Callable[[int, Headers], bool] | None = None
     on_data: Callable[[bytes], bool] | None = None
     sink: Sink | None = None
+    #: Past `spill_at` bytes, a body waits in the file that this names. See `Exchange.load`.
+    spill_to: Callable[[], Path] | None = None
+    spill_at: int = 0
 
 
 _URL = re.compile(r"(https?)://(?:[^/?#]*@)?([^/?#]+)([^#]*)", re.IGNORECASE)

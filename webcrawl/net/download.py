@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from time import monotonic, time
 
 from webcrawl.exchange import Exchange
@@ -10,13 +11,18 @@ from webcrawl.net.heads import Head, final_head
 
 #: Bytes a second, over each `timeout`, under which a body that a sink has taken counts as stalled.
 _LEAST_RATE = 256
+#: The part of `timeout` for which a body that ran out of time must have been silent, to be stalled.
+_SILENCE = 0.25
 
 
 class Download:
     __slots__ = (
+        "_heard_at",
         "_look_at",
         "_owed",
         "_sink",
+        "_spill_below",
+        "_spilled",
         "address",
         "call",
         "chunks",
@@ -41,7 +47,10 @@ class Download:
         self.deadline = 0.0
         self._look_at = 1 if call.sink else 0
         self._sink: Sink | None = None
-        self._owed = 0.0
+        self._owed = self._heard_at = 0.0
+        self._spilled: Path | None = None
+        #: The `room` at which the chunks go to disk.
+        self._spill_below = self.room - call.spill_at if call.spill_to else -1
 
     def take_head(self, head: Head) -> bool:
         """Returns whether to go on."""
@@ -52,6 +61,7 @@ class Download:
 
     def take(self, chunk: bytes) -> bool:
         """Keep a piece of the body. Returns whether to go on."""
+        self._heard_at = monotonic()
         if self._sink:
             self._pass_on(self._sink, chunk)
         elif not (self._look_at and self._offer(chunk)):
@@ -60,9 +70,20 @@ class Download:
                 self.truncated = "length"
             self.room -= len(chunk)
             self.chunks.append(chunk)
+            if self.room < self._spill_below:
+                self._spill()
         if self.call.on_data is not None and chunk and self.call.on_data(chunk):
             self.truncated = "length"
         return self.truncated is None
+
+    def _spill(self) -> None:
+        call = self.call
+        assert call.spill_to is not None
+        self._spilled = self._spilled or call.spill_to()
+        with self._spilled.open("ab") as file:  # kept open, each would take another file handle
+            file.writelines(self.chunks)
+        self.chunks.clear()
+        self._spill_below, self._look_at = self.room - call.spill_at, 0
 
     def _offer(self, chunk: bytes) -> bool:
         """Whether the call's sink takes the body over."""
@@ -105,4 +126,7 @@ class Download:
             sent_at=self.sent_at,
             latency=latency,
             truncated=self.truncated,
+            stalled=self.truncated == "time"
+            and monotonic() - self._heard_at > _SILENCE * self.call.timeout,
+            spilled=self._spilled,
         )

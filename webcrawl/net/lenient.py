@@ -119,6 +119,7 @@ async def converse(
         raise FetchError("timeout", f"no response within {download.call.timeout:g} s")
     exchange = download.exchange(head, latency)
     if codings := head.headers.get(b"transfer-encoding"):
+        exchange.load()
         exchange.body, cut = decode_content(exchange.body, codings, download.call.max_bytes)
         if cut:
             exchange.truncated = "length"

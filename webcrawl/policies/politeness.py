@@ -13,6 +13,9 @@ STRIKES_TO_PARK = 5.0
 #: How long a parked host is left alone, if the crawl runs that long.
 PARKING_SECONDS = 3600.0
 
+#: What a failure counts for, if the one before it was in the same part of the site.
+_SAME_PART = 1 / 8
+_WEARING_OFF = 0.95
 _OVERLOADED = frozenset({408, 429, 502, 503, 504})
 _ERROR_STRIKES = {"timeout": 1.0, "disconnect": 0.5, "malformed": 0.25}
 
@@ -61,6 +64,8 @@ class HostClock(Struct, array_like=True, gc=False):
     asked_until: float = 0.0
     last_start: float = 0.0
     backed_off_until: float = 0.0
+    #: A longer interval, kept after a block. It wears off with each page.
+    slowed: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +82,7 @@ class Politeness:
 
     def interval(self, clock: HostClock) -> float:
         """The least time between the starts of two requests."""
-        interval = max(self.delay, clock.crawl_delay)
+        interval = max(self.delay, clock.crawl_delay, clock.slowed)
         if self.autothrottle:
             return max(interval, self.start_delay if clock.throttle < 0 else clock.throttle)
         return interval
@@ -95,6 +100,8 @@ class Politeness:
             return interval, "DOWNLOAD_DELAY"
         if interval == clock.crawl_delay:
             return interval, "Crawl-delay"
+        if interval == clock.slowed:
+            return interval, "back-off"
         return interval, "start delay" if clock.throttle < 0 else "latency"
 
     def started(self, clock: HostClock, now: float) -> None:
@@ -112,24 +119,47 @@ class Politeness:
                 clock.throttle = (clock.throttle + wanted) / 2
         clock.last_start = max(clock.last_start, sent_at)
         if not clock.strikes:  # otherwise a back-off is running, and must not be shortened
-            clock.next_at = clock.asked_until
+            clock.next_at = max(clock.asked_until, clock.backed_off_until)
+        if clock.slowed and status < 300:
+            clock.slowed = clock.slowed * _WEARING_OFF if clock.slowed > 0.01 else 0.0
         self._space(clock)
         if not strike_for_status(status):
             clock.strikes = 0.0
 
-    def failed(self, clock: HostClock, now: float, strike: float, cause: str) -> None:
-        """Double the wait with each failure in a row, and park a host that keeps failing."""
-        clock.strikes += strike
+    def failed(
+        self, clock: HostClock, now: float, strike: float, cause: str, *, one_part: bool = False
+    ) -> None:
+        """For a host that has given no page: the wait doubles, and it is soon parked."""
+        clock.strikes += strike * _SAME_PART if one_part else strike
         if clock.strikes >= STRIKES_TO_PARK:
-            self._wait(clock, now, PARKING_SECONDS)
-            clock.parked = cause
+            self._park(clock, now, cause)
         else:
-            self.back_off(clock, now, clock.strikes)
+            self.back_off(clock, now, min(strike, 1) if one_part else clock.strikes)
+
+    def wait_out(self, clock: HostClock, now: float, since: float, waits: int, cause: str) -> None:
+        """For an outage: the wait doubles, and the last try comes `max_wait` after `since`."""
+        if (left := since + self.max_wait - now) > 0:
+            self.pause(clock, now, min(self._back_off(clock, min(waits, 64)), left))
+        else:
+            self._park(clock, now, cause)
+
+    def _park(self, clock: HostClock, now: float, cause: str) -> None:
+        self._wait(clock, now, PARKING_SECONDS)
+        clock.parked = cause
 
     def back_off(self, clock: HostClock, now: float, strikes: float) -> None:
-        pause = max(self.backoff, 2 * self.interval(clock)) * 2 ** (strikes - 1)
-        clock.backed_off_until = now + min(pause, self.max_delay)
-        self._wait(clock, clock.backed_off_until, 0)
+        self.pause(clock, now, self._back_off(clock, strikes))
+
+    def _back_off(self, clock: HostClock, strikes: float) -> float:
+        first = max(self.backoff, 2 * self.interval(clock))
+        return float(min(first * 2 ** (strikes - 1), self.max_delay))
+
+    def pause(self, clock: HostClock, now: float, seconds: float) -> None:
+        clock.backed_off_until = now + seconds
+        self._wait(clock, now, seconds)
+
+    def slow_down(self, clock: HostClock) -> None:
+        clock.slowed = min(max(2 * self.interval(clock), self.backoff / 4), self.max_delay)
 
     def asked_to_wait(self, clock: HostClock, now: float, seconds: float) -> None:
         clock.asked_until = max(clock.asked_until, now + seconds)
@@ -143,7 +173,8 @@ class Politeness:
 
     def resumed(self, clock: HostClock, now: float) -> None:
         """Give a failing host a new chance. Its last request may have gone unrecorded."""
-        clock.strikes, clock.parked, clock.next_at = 0.0, "", 0.0
+        clock.strikes, clock.parked, clock.next_at, clock.backed_off_until = 0.0, "", 0.0, 0.0
+        clock.last_start = min(clock.last_start, now)  # the system's clock may have been set back
         if clock.last_start and clock.crawl_delay <= self.max_wait:
             clock.last_start = now
         self._space(clock)

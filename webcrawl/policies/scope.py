@@ -22,7 +22,7 @@ def matches(pattern: re.Pattern[str], url: str) -> bool:
 class Bounds:
     scope: str = "web"
     allow: re.Pattern[str] | None = None
-    deny: re.Pattern[str] | None = None
+    deny: tuple[re.Pattern[str], ...] = ()
     max_pages: int | None = None
     max_pages_per_host: int | None = None
     max_depth: int | None = None

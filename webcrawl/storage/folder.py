@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Literal, TypeVar
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
@@ -19,7 +19,11 @@ from webcrawl.errors import UserError
 from webcrawl.storage.disk import write_json
 
 FORMAT = 1
+#: For so long after it first ended, the same command goes on with an incomplete crawl.
+RESUMABLE_SECONDS = 3600
 _T = TypeVar("_T")
+
+Ending = Literal["finished", "incomplete", "stopped", "failed"]
 
 
 class Manifest(msgspec.Struct):
@@ -27,12 +31,29 @@ class Manifest(msgspec.Struct):
     spider: str
     created_at: float
     arguments: dict[str, Any] = {}
+    #: It ran to its end or its budget, so the same command starts a new crawl.
     finished: bool = False
     #: How many stores the shards are dealt to.
     workers: int = 1
     #: For a node of a crawl in Redis: that crawl's id, and this node's name in it.
     shared: str | None = None
     node: str = ""
+    #: How the last run ended. None while it runs, and if it was killed.
+    ending: Ending | None = None
+    #: When it first ended incomplete, unless it has finished since.
+    incomplete_at: float | None = None
+    #: Those given on the command line. None stands for a value that is not for all to read.
+    settings: dict[str, str | None] = {}
+
+    def __post_init__(self) -> None:
+        self.ending = self.ending or ("finished" if self.finished else None)
+
+    @property
+    def is_resumable(self) -> bool:
+        """Whether its data is fresh enough for a run that has not asked for this very folder."""
+        if self.ending == "incomplete":
+            return 0 <= time.time() - (self.incomplete_at or 0) < RESUMABLE_SECONDS
+        return not self.finished
 
     def writer(self, number: int) -> str:
         """Names a worker, its store and its files."""
@@ -86,6 +107,8 @@ class CrawlFolder:
         self.path = path
         self._manifest = path / "crawl.json"
         self._free = 0
+        #: For a new folder: the last one of the same command.
+        self.follows: Path | None = None
         self._lock: IO[bytes] | None = None
 
     @classmethod
@@ -99,13 +122,17 @@ class CrawlFolder:
     def for_command(
         cls, root: Path, spider: str, arguments: Mapping[str, Any], *, even_finished: bool = False
     ) -> CrawlFolder:
-        """The unfinished crawl of this spider with these arguments, or else a new folder."""
+        """The resumable crawl of this spider with these arguments, or else a new folder."""
         identity = xxh3_64_hexdigest(msgspec.json.encode(arguments, order="sorted"))[:8]
         stem = re.sub(r"[^\w-]", "_", spider) + "-" + identity
         serials = (path.name.rpartition("-")[2] for path in root.glob(f"{stem}-*"))
         last = max((int(serial) for serial in serials if serial.isdecimal()), default=1)
-        manifest = None if even_finished else cls(root / f"{stem}-{last}").manifest()
-        return cls(root / f"{stem}-{last + bool(manifest and manifest.finished)}")
+        latest = cls(root / f"{stem}-{last}")
+        if even_finished or not (manifest := latest.manifest()) or manifest.is_resumable:
+            return latest
+        folder = cls(root / f"{stem}-{last + 1}")
+        folder.follows = latest.path
+        return folder
 
     def manifest(self) -> Manifest | None:
         if not self._manifest.is_file():
@@ -160,11 +187,13 @@ class CrawlFolder:
             self._lock.close()
             self._lock = None
 
-    def check_free_space(self, reserve: int) -> None:
+    def check_free_space(self, reserve: int, *, fit_to_disk: bool) -> None:
+        """With `fit_to_disk`, the reserve is at most a tenth of the disk."""
         total, _, free = shutil.disk_usage(self.path)
+        reserve = min(reserve, total // 10) if fit_to_disk else reserve
         used, self._free = self._free - free, free
         # On a small disk, a fast crawl could use up the reserve before the next check.
-        if reserve and free < (reserve := max(min(reserve, total // 10), 2 * used)):
+        if reserve and free < (reserve := max(reserve, 2 * used)):
             raise UserError(
                 f"Only {free / 1e6:,.0f} MB are free on the disk of {self.path}, and "
                 f"{reserve / 1e6:,.0f} MB are to stay free (MIN_FREE_DISK)"

@@ -22,6 +22,11 @@ def is_closing(engine: ExecutionEngine) -> bool:
     return engine._slot is None or engine._slot.closing is not None
 
 
+def start_failed(engine: ExecutionEngine) -> bool:
+    """Whether the spider's `start` raised an exception."""
+    return engine._start_error
+
+
 def stops_asked(engine: ExecutionEngine) -> int:
     """0 while it runs, 1 in a graceful stop, and 2 in a fast one."""
     return is_closing(engine) + (engine._stop_mode == "fast")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -21,6 +21,23 @@ def _locals_of(module: str, *functions: str) -> Iterator[dict[str, Any]]:
 def command_name() -> str | None:
     """As typed after `scrapy`. None in a script."""
     return next((names["cmdname"] for names in _locals_of("scrapy.cmdline", "execute")), None)
+
+
+def command() -> Any:
+    """The running command, whose `exitcode` is the exit status. None in a script."""
+    return next((names["cmd"] for names in _locals_of("scrapy.cmdline", "execute")), None)
+
+
+def on_stop_signal(callback: Callable[[int], None]) -> None:
+    """Tell of the signal that stops a command. Scrapy gives its number only to its log."""
+    if process := getattr(command(), "crawler_process", None):
+        log = process._log_shutdown
+
+        def log_shutdown(number: int) -> None:
+            callback(number)
+            log(number)
+
+        process._log_shutdown = log_shutdown
 
 
 def spider_arguments(crawler: Crawler) -> dict[str, Any]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import signal
 import sys
 from collections import deque
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
 
 from scrapy import Request, signals
@@ -14,17 +16,24 @@ from scrapy.utils.log import get_scrapy_root_handler
 
 from webcrawl import clock
 from webcrawl.cluster.workers import ask_for_restart
+from webcrawl.components.internals import launch
+from webcrawl.components.reporting.carry_on import carry_on
 from webcrawl.components.session import Session
 from webcrawl.components.startup import scrapyd_job
+from webcrawl.components.startup.opening import Configurable
 from webcrawl.components.throttle import TurnedAway
+from webcrawl.display import counted, printable
 from webcrawl.frontier.ledger import PAGE
-from webcrawl.storage.folder import Status
-from webcrawl.terminal.summary import by_cause, parked_urls, progress_line, summary_lines
+from webcrawl.terminal.summary import progress_line, summary_lines
 
 if TYPE_CHECKING:
     from rich.live import Live
 
 logger = logging.getLogger(__name__)
+
+_INCOMPLETE = 3
+#: The reasons for closing that the ending's own word says enough about.
+_ENDINGS = "finished", "incomplete", "shutdown"
 
 
 class Report:
@@ -37,13 +46,17 @@ class Report:
         # Only the first worker speaks, for all.
         self._silent = bool(self._session.opening.number)
         self._say(self._opening_line())
+        if earlier := self._session.folder.follows:
+            self._say(f"To go on with the last one instead: {carry_on(crawler, earlier)}")
         if scrapyd_job.is_running() and not self._silent:
             scrapyd_job.pin_version()
             for warning in scrapyd_job.shadowing_warnings():
                 self._complain(logging.WARNING, warning)
         crawler.signals.connect(self._start, signals.spider_opened)
         crawler.signals.connect(self._close, signals.spider_closed)
-        crawler.signals.connect(self._set_exit_status, signals.engine_stopped)
+        # A stop that no signal asked for is given Ctrl-C's status.
+        self._command, self._signal = launch.command(), int(signal.SIGINT)
+        launch.on_stop_signal(self._note_signal)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -132,38 +145,49 @@ class Report:
                 self._spinner.update(text=stopping + line)
                 self._display.refresh()
 
-    async def _close(self, reason: str) -> None:
+    async def _close(self, reason: str, error: bool) -> None:
         session = self._session
         if self._ticker:
             self._ticker.cancel()
         if self._display:
             self._display.stop()
             self._route_log(logging.NOTSET)
-        await session.close(reason)
-        total = session.total()
-        if self._silent:
-            if reason == "shutdown" and not session.failure:
-                ask_for_restart()
-        elif not (session.failure or reason == "shutdown" or self._has_results(total)):
-            session.failure = f"Nothing was fetched: {_why_nothing(total)}"
-        ending = "Finished" if reason == "finished" else f"Stopped ({reason})"
-        lines = [f"{ending} after {clock.now() - self._began:,.1f} s"]
-        lines += summary_lines(total, session.notes)
-        places = [session.folder.path, *(session.feeds.paths if session.feeds else ())]
-        lines.append(f"  {'Data':<9}{', '.join(map(str, places))}")
-        if not session.manifest.finished:
-            lines.append("Run the same command to carry on.")
-        self._say("\n".join(lines))
+        await session.close(reason, error=error)
+        ending = session.manifest.ending
+        if not self._silent:
+            self._set_exit_status(reason)
+            self._say("\n".join(self._summary(reason)))
+        elif ending == "stopped":
+            ask_for_restart()
         if session.failure:
+            self._crawler.stats.set_value("finish_reason_error", True)
             self._complain(logging.ERROR, session.failure)
 
-    def _set_exit_status(self) -> None:
-        if self._session.failure:
-            self._crawler.stats.set_value("finish_reason_error", True)
+    def _set_exit_status(self, reason: str) -> None:
+        ending, stats = self._session.manifest.ending, self._crawler.stats
+        # An ordinary spider's tools know a stop by Scrapy's word for it.
+        is_ours = isinstance(self._crawler.spider, Configurable)
+        if (ending == "stopped" and is_ours) or (ending == "failed" and reason in _ENDINGS):
+            stats.set_value("finish_reason", ending)
+        if self._command and ending in ("incomplete", "stopped"):
+            self._command.exitcode = _INCOMPLETE if ending == "incomplete" else 128 + self._signal
 
-    def _has_results(self, total: Status) -> bool:
-        board = self._session.team.node.board if self._session.team else None
-        return bool(total.tally.get("items") or total.tally.get(PAGE) or (board and board.pages))
+    def _note_signal(self, number: int) -> None:
+        self._signal = number
+
+    def _summary(self, reason: str) -> Iterator[str]:
+        session = self._session
+        ending, folder = session.manifest.ending or "", session.folder.path
+        cause = "" if reason in _ENDINGS else f" ({reason})"
+        left = f": {counted(session.left(), 'URL')} left" if ending == "incomplete" else ""
+        yield f"{ending.title()}{cause} after {clock.now() - self._began:,.1f} s{left}"
+        denied = [pattern.pattern for pattern in session.bounds.deny]
+        notes = [("Deny", "  ".join(denied) if len(denied) > 1 else ""), *session.notes]
+        yield from summary_lines(session.total(), notes)
+        places = [folder, *(session.feeds.paths if session.feeds else ())]
+        yield f"  {'Data':<9}{', '.join(map(str, places))}"
+        if cause or not session.manifest.finished:
+            yield f"To carry on: {printable(carry_on(self._crawler, folder))}"
 
 
 class InspectionReport:
@@ -186,10 +210,4 @@ class InspectionReport:
         await self._session.close(reason)
         total = self._session.total()
         if not any(outcome.startswith(("fetched/", "failed/HTTP")) for outcome in total.tally):
-            logger.warning("Nothing was fetched: %s", _why_nothing(total))
-
-
-def _why_nothing(total: Status) -> str:
-    tally = total.tally
-    causes = {**by_cause(tally, "failed"), **by_cause(tally, "skipped"), **parked_urls(total)}
-    return ", ".join(causes) or ", ".join(by_cause(tally, "fetched")) or "there was no usable seed"
+            logger.warning("Nothing was fetched: %s", self._session.why_nothing())

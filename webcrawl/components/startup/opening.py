@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from scrapy import Request, Spider
-from scrapy.settings import BaseSettings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
+from webcrawl import defaults
 from webcrawl.arguments import REVISITING
 from webcrawl.cluster.board import Board
 from webcrawl.cluster.rebalance import rebalance
 from webcrawl.cluster.workers import assignment, die_with_parent
 from webcrawl.components.internals import launch
-from webcrawl.components.startup import options, scrapyd_job
+from webcrawl.components.startup import held_settings, options, scrapyd_job
 from webcrawl.errors import UserError
 from webcrawl.frontier.ledger import Visit
 from webcrawl.policies.scope import Bounds
@@ -28,8 +29,8 @@ from webcrawl.storage.folder import CrawlFolder, Manifest
 if TYPE_CHECKING:
     from webcrawl.cluster.redis_access import RedisAccess
 
-#: Keeps a replay from being resumed as a crawl, which would go to the sites.
 _USERINFO = re.compile(r"//[^/@,]*@")
+#: Keeps a replay from being resumed as a crawl, which would go to the sites.
 _REPLAY_MARK = "replay-of.json"
 
 
@@ -99,12 +100,14 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
     if assigned and earlier:
         return Opening(folder, earlier, bounds, True, assigned.number, shared, bool(sources), False)
     manifest = folder.claim(spider.name)
-    folder.check_free_space(settings.getint("MIN_FREE_DISK"))
+    check_free_space(folder, settings)
     if shared and not manifest.shared:
         manifest.shared, manifest.node = shared.board.id, f"{secrets.token_hex(4)}."
-    manifest.arguments, manifest.finished = dict(own.arguments) if own else {}, False
+    manifest.arguments = dict(own.arguments) if own else {}
+    manifest.finished, manifest.ending = False, None
+    held_settings.save(settings.getdict("HELD_SETTINGS"), folder, manifest)
     if given := manifest.arguments.get("seeds"):  # others may read the manifest
-        manifest.arguments["seeds"] = _USERINFO.sub("//", given)
+        manifest.arguments["seeds"] = without_passwords(given)
     if not earlier:
         manifest.workers = workers
     if sources:
@@ -113,6 +116,24 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
     rebalance(folder, manifest, workers)
     resumed = earlier is not None
     return Opening(folder, manifest, bounds, resumed, 0, shared, bool(sources), inspecting)
+
+
+def restore_settings(spider: Spider, settings: BaseSettings) -> None:
+    """Call while the settings can still change, and before webcrawl forces any."""
+    assigned = assignment()
+    folder = CrawlFolder(assigned.folder) if assigned else _choose_folder(spider, settings)
+    settings.set("HELD_SETTINGS", held_settings.restore(settings, folder), "addon")
+
+
+def without_passwords(text: str, instead: str = "//") -> str:
+    return _USERINFO.sub(instead, text)
+
+
+def check_free_space(folder: CrawlFolder, settings: BaseSettings) -> None:
+    """Only the default gives way on a small disk."""
+    reserve = settings.getint("MIN_FREE_DISK")
+    typed = settings.getpriority("MIN_FREE_DISK") == SETTINGS_PRIORITIES["cmdline"]
+    folder.check_free_space(reserve, fit_to_disk=reserve == defaults.MIN_FREE_DISK and not typed)
 
 
 def _check_replay(folder: CrawlFolder, earlier: Manifest | None, sources: list[Path]) -> None:

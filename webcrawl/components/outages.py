@@ -1,0 +1,205 @@
+"""Decides whose fault a failure is (the page's, the host's or this machine's), and who waits."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import socket
+from collections import deque
+from typing import Any
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
+
+from webcrawl import clock
+from webcrawl.components import internals
+from webcrawl.components.robots import IS_ROBOTS
+from webcrawl.components.throttle import describe
+from webcrawl.frontier.hosts import Host
+from webcrawl.frontier.records import PAGES, SITEMAP, Entry
+from webcrawl.net.errors import FetchError
+from webcrawl.policies.health import BLOCKS, CHALLENGE, is_challenge
+from webcrawl.policies.politeness import strike_for_error, strike_for_status
+from webcrawl.urls import origin_of
+
+logger = logging.getLogger(__name__)
+
+#: Marks a probe, in `meta`. It is neither archived nor held against its host.
+IS_PROBE = "is_probe"
+NO_FILE_HANDLES, NO_NETWORK = "out of file handles", "no network"
+
+_PROBE_META = {
+    IS_PROBE: True,
+    "dont_obey_robotstxt": True,
+    "dont_redirect": True,
+    "dont_retry": True,
+    "dont_cache": True,
+    "verbatim_url": True,
+    "download_maxsize": 32 * 1024,
+    "download_keep_truncated": True,
+}
+#: What a probe takes from the request that it goes before, so that it is treated alike.
+_ROUTE = "proxy", "_auth_proxy", "bindaddress", "cookiejar", "download_handler", "download_timeout"
+_ABOUT_ONE_URL = b"If-", b"Content-", b"Range"
+#: These never reach the server, so there is no load to take off it.
+_UNSENT = frozenset({"dns", "refused", "proxy"})
+
+
+def status_failure(status: int) -> str | None:
+    """The cause to give, if an answer with this status may say more of the host than the page."""
+    return f"HTTP {status}" if status == 403 or strike_for_status(status) else None
+
+
+class Outages:
+    def __init__(self, crawler: Crawler, *, patient: bool) -> None:
+        """If `patient`, URLs get their tries again for as long as other retries succeed."""
+        self._crawler, self._patient = crawler, patient
+        self._answered_at = 0.0
+        #: The last hosts to give a page, with that page and its proxy. They can show that the
+        #: network is up.
+        self._witnesses: deque[tuple[str, str, str | None]] = deque(maxlen=3)
+        self._network_check: asyncio.Task[bool] | None = None
+
+    def answered(self, host: Host, request: Request, status: int, entry: Entry | None) -> None:
+        """For an answer that is no failure. `entry` is there if the request was scheduled."""
+        self._answered_at, health = clock.now(), host.health
+        if entry and (status < 300 or status == 304) and request.method == "GET":
+            # Files are often served while the application behind the pages is down.
+            if not host.pages or (entry.lane == PAGES and SITEMAP not in (entry.hints or ())):
+                if health.down_since:
+                    logger.info("%s is answering again", host.name)
+                health.gave(entry.url, at_retry=self._patient and entry.failures > 0)
+            if not self._witnesses or self._witnesses[-1][0] != host.name:
+                self._witnesses.append((host.name, entry.url, request.meta.get("proxy")))
+        elif not health.good:
+            health.clear()
+
+    def failed(self, host: Host, url: str, cause: str, strike: float, entry: Entry | None) -> None:
+        """For an answer that is a failure, and for a request that got none from a live server."""
+        politeness, health, now = host.politeness, host.health, clock.now()
+        same_part = self._count(host, url)
+        if not strike:
+            return
+        if health.good:
+            politeness.back_off(host.clock, now, 1)
+        else:
+            narrow = same_part and entry is not None and not entry.failures
+            politeness.failed(host.clock, now, strike, cause, one_part=narrow)
+
+    @staticmethod
+    def _count(host: Host, url: str) -> bool:
+        if host.pages and not host.health.successes:  # its record names no page to probe
+            host.health.gave(f"{origin_of(url)}/")
+        return host.health.failed(url, clock.now())
+
+    async def unanswered(
+        self, host: Host, request: Request, url: str, error: FetchError, entry: Entry | None
+    ) -> None:
+        health, proxy = host.health, request.meta.get("proxy")
+        if not health.good and (cause := await self._own_fault(host, error, proxy)):
+            health.down_since = health.down_since or clock.now()
+            self._wait_for(host, cause)
+            request.meta["retry_times"] = 0
+            return
+        if not health.good:
+            health.down_since, health.waits = 0.0, 0
+        strike = strike_for_error(error.cause, lasting=error.lasting)
+        if error.cause == "proxy" and health.good:  # the next request may take another
+            return
+        is_robots = IS_ROBOTS in request.meta  # which has strikes of its own, for each origin
+        if error.cause == "proxy" or (health.good and error.cause in _UNSENT) or is_robots:
+            self._count(host, url)
+        elif error.cause in _UNSENT or not host.traffic.latency:  # it is not about this URL
+            self.failed(host, url, describe(error), strike, None)
+        else:
+            self.failed(host, url, describe(error), strike, entry)
+
+    async def _own_fault(self, host: Host, error: FetchError, proxy: str | None) -> str | None:
+        """Before a new host is given up: could any host have been reached?"""
+        if error.lasting or error.cause not in (*_UNSENT, "timeout"):
+            return None
+        try:
+            socket.socket().close()
+        except OSError:
+            return NO_FILE_HANDLES
+        if host.health.failures < 2 or self._answered_at > host.health.failing_since:
+            return None
+        others = [url for name, url, via in self._witnesses if name != host.name and via == proxy]
+        if not others:
+            return None
+        if self._network_check is None or self._network_check.done():
+            self._network_check = asyncio.create_task(self._any_answers(others, proxy))
+        if await asyncio.shield(self._network_check):
+            return None
+        return describe(error) if error.cause == "proxy" else NO_NETWORK
+
+    async def _any_answers(self, pages: list[str], proxy: str | None) -> bool:
+        for origin in dict.fromkeys(map(origin_of, reversed(pages))):
+            request = _probe(f"{origin}/robots.txt", {"proxy": proxy} if proxy else {})
+            if not isinstance(await self._send(request), FetchError):
+                self._answered_at = clock.now()
+                return True
+        return False
+
+    async def probe(self, host: Host, url: str, entry: Entry, waiting: Request | None) -> None:
+        """Ask for a page that has worked, on behalf of the entry that is next."""
+        route = {key: waiting.meta[key] for key in _ROUTE if key in waiting.meta} if waiting else {}
+        request = _probe(url, route)
+        if waiting and origin_of(url) == origin_of(entry.url):
+            request.headers.update(
+                {k: v for k, v in waiting.headers.items() if not k.startswith(_ABOUT_ONE_URL)}
+            )
+        pause = host.clock.backed_off_until - host.clock.last_start
+        cause = _failure_in(await self._send(request))
+        politeness, health, now = host.politeness, host.health, clock.now()
+        if internals.is_closing(self._crawler.engine):
+            return
+        if cause is None:
+            if health.missed and host.clock.slowed:
+                # The page gets the wait that the probe had, or a rate limit would refuse it.
+                politeness.pause(host.clock, now, pause)
+            health.probe_passed()
+            return
+        if cause in BLOCKS and not health.down_since and host.clock.asked_until < now:
+            politeness.slow_down(host.clock)
+        # Where one part is down, the other parts' URLs are all tried before any long wait.
+        if health.probe_failed(now) or entry.failures:
+            self._wait_for(host, cause)
+
+    def _wait_for(self, host: Host, cause: str) -> None:
+        health, politeness = host.health, host.politeness
+        if not health.waits:
+            logger.info("Waiting up to %g s for %s: %s", politeness.max_wait, host.name, cause)
+        health.waits += 1
+        politeness.wait_out(host.clock, clock.now(), health.down_since, health.waits, cause)
+        if host.clock.parked == cause:
+            logger.info("Parked %s: %s", host.name, cause)
+
+    async def _send(self, request: Request) -> Response | BaseException:
+        try:
+            return await self._crawler.engine.download_async(request)
+        except Exception as error:
+            return error.__cause__ if isinstance(error.__cause__, FetchError) else error
+
+    def close(self) -> None:
+        if self._network_check:
+            self._network_check.cancel()
+
+
+def _probe(url: str, route: dict[str, Any]) -> Request:
+    return Request(url, NO_CALLBACK, dont_filter=True, meta={**route, **_PROBE_META})
+
+
+def _failure_in(result: Response | BaseException) -> str | None:
+    if isinstance(result, FetchError):
+        return describe(result)
+    if not isinstance(result, Response):  # a middleware or a handler of the user's has stepped in
+        return None
+    if "dataloss" in result.flags:
+        return "connection lost"
+    headers = {name.lower(): values for name, values in result.headers.items()}
+    return status_failure(result.status) or (
+        CHALLENGE if is_challenge(headers, result.body) else None
+    )
