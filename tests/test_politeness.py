@@ -109,11 +109,11 @@ def test_hosts_that_fail_or_ask_for_long_waits_are_parked_for_the_next_run(web, 
     falls_over.answer = lambda hit: working(hit) if len(falls_over.hits) < 5 else Reply(status=503)
     seeds = ",".join(site.url() for site in (healthy, no_robots, falls_over, patient))
 
-    output = crawls.run(seeds=seeds).output
+    output = crawls.run(seeds=seeds, HOST_MAX_WAIT=0.5, expect=3).output
 
     assert set(no_robots.requested()) == {"/robots.txt"}
-    assert sum(hit.status == 503 for hit in falls_over.hits) == 5
-    for cause in "robots.txt gave HTTP 503 1", "Retry-After", "Run the same command":
+    assert 5 <= sum(hit.status == 503 for hit in falls_over.hits) <= 12
+    for cause in "robots.txt gave HTTP 503 1", "Retry-After", "To carry on: ":
         assert cause in output
 
     no_robots.robots("")

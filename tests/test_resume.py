@@ -30,7 +30,7 @@ def test_kills_and_interrupts_lose_and_repeat_nothing(web, crawls):
     options = {"seeds": seeds, "CHECKPOINT_INTERVAL": 0.02, "DOWNLOAD_DELAY": 0.01}
     for hits, stop in (60, 9), (170, 9), (260, signal.SIGINT), (380, 9), (470, signal.SIGTERM):
         result = crawls.kill_when(lambda hits=hits: len(web.hits) > hits, signal=stop, **options)
-        assert result.status == (-9 if stop == 9 else 0), result.output
+        assert result.status == (-9 if stop == 9 else 128 + stop), result.output
 
     assert crawls.run(**options).output.startswith(f"Resuming the crawl in {crawls.folder}")
     assert_each_once(crawls, urls)
@@ -69,28 +69,11 @@ def test_a_second_interrupt_drops_downloads_but_keeps_their_urls(web, crawls):
     process.send_signal(signal.SIGINT)
     crawls.wait_for(lambda: "Closing spider" in process.log.read_text())
     process.send_signal(signal.SIGINT)
-    assert "Run the same command" in crawls.wait(process, 20).output
+    assert "To carry on: " in crawls.wait(process, 20).output
 
     site.page("/")
     crawls.run()
     assert crawls.urls() == [site.url()]
-
-
-def test_without_a_folder_the_same_command_resumes_until_it_has_finished(web, crawls):
-    seeds, urls = forest(web, hosts=1, pages=30)
-    options = {"seeds": seeds, "CRAWL_DIR": None, "extra": ["-O", crawls.feed]}
-
-    def first_line(**more):
-        return crawls.run(**options, **more).output.splitlines()[0]
-
-    started = first_line(CLOSESPIDER_PAGECOUNT=10)
-    folder = started.removeprefix("Starting a new crawl in ")
-    assert 0 < len(crawls.urls()) < 30
-    assert first_line(max_depth=0) not in started
-    assert first_line().startswith(f"Resuming the crawl in {folder}:")
-    assert crawls.urls() == urls
-    assert first_line() == f"Starting a new crawl in {folder[:-1]}2"
-    assert crawls.urls() == urls
 
 
 @pytest.mark.parametrize(

@@ -243,7 +243,7 @@ def test_a_continuous_crawl_keeps_to_its_budget_and_survives_a_kill(web, crawls,
 
     stopped = crawls.kill_when(has_checked_everything, signal=signal.SIGINT, **options)
 
-    assert stopped.status == 0, stopped.output
+    assert stopped.status == 130, stopped.output
     assert Counter(change for change, _ in changes(crawls)) == {"new": 30, "changed": 1, "gone": 1}
 
 

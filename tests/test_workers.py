@@ -54,7 +54,7 @@ def test_workers_die_restart_and_change_in_number_and_every_page_comes_once(web,
     )
     output = crawls.run(CRAWL_WORKERS=1, **{**options, "DOWNLOAD_DELAY": 0}).output
 
-    assert stopped.status == 0
+    assert stopped.status == 130
     assert stopped.output.count("Stopped (shutdown)") == 1
     assert f"pages {len(urls)}" in output
     assert "Queued" not in output
@@ -124,7 +124,7 @@ def test_a_second_ctrl_c_makes_every_worker_drop_its_downloads(web, crawls):
 
     assert (live["state"], live["queued"]) == ("running", 10)
     assert [worker["shards"] for worker in live["workers"]] == [120, 120]
-    assert stopped.status == 0
+    assert stopped.status == 130
     assert "Traceback" not in stopped.output
     assert "is stopped: 0 pages, 0.0/s, 10 queued" in status
     assert crawls.urls() == urls

@@ -44,6 +44,8 @@ from webcrawl.urls import host_of
 
 logger = logging.getLogger(__name__)
 
+_WAS_BLOCKED = "was_blocked"
+
 
 class Downloader(downloader.Downloader):
     def __init__(self, crawler: Crawler) -> None:
@@ -106,13 +108,17 @@ class Downloader(downloader.Downloader):
 
     def _retry_if_blocked(self, trip: Trip, request: Request) -> Request | None:
         """One answer cannot tell a page that is forbidden from the start of a block."""
+        meta, tries = request.meta, request.meta.get("retry_times", 0)
         may_be_block = trip.failure in BLOCKS and trip.visit.lease.host.health.good
-        is_safe = request.method == "GET" and not request.meta.get("dont_retry")
+        is_safe = request.method == "GET" and not meta.get("dont_retry")
         if not (may_be_block and is_safe and self._asks_again_if_blocked):
             return None
+        if tries and meta.get(_WAS_BLOCKED):
+            return None
+        meta[_WAS_BLOCKED] = True
         assert self.crawler.spider is not None
         return get_retry_request(
-            request, spider=self.crawler.spider, reason=str(trip.failure), max_retry_times=1
+            request, spider=self.crawler.spider, reason=str(trip.failure), max_retry_times=tries + 1
         )
 
     def _add_default_headers(self, headers: Headers) -> None:

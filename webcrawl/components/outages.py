@@ -20,7 +20,7 @@ from webcrawl.components.throttle import describe
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import PAGES, SITEMAP, Entry
 from webcrawl.net.errors import FetchError
-from webcrawl.policies.health import BLOCKS, CHALLENGE, is_challenge
+from webcrawl.policies.health import CHALLENGE, is_challenge, note_failure, note_probe, wait_out
 from webcrawl.policies.politeness import strike_for_error, strike_for_status
 from webcrawl.urls import origin_of
 
@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 IS_PROBE = "is_probe"
 NO_FILE_HANDLES, NO_NETWORK = "out of file handles", "no network"
 
+_REMIND_AFTER = 60
 _PROBE_META = {
     IS_PROBE: True,
     "dont_obey_robotstxt": True,
@@ -56,7 +57,7 @@ class Outages:
     def __init__(self, crawler: Crawler, *, patient: bool) -> None:
         """If `patient`, URLs get their tries again for as long as other retries succeed."""
         self._crawler, self._patient = crawler, patient
-        self._answered_at = 0.0
+        self._answered_at = self._remind_at = 0.0
         #: The last hosts to give a page, with that page and its proxy. They can show that the
         #: network is up.
         self._witnesses: deque[tuple[str, str, str | None]] = deque(maxlen=3)
@@ -70,55 +71,50 @@ class Outages:
             if not host.pages or (entry.lane == PAGES and SITEMAP not in (entry.hints or ())):
                 if health.down_since:
                     logger.info("%s is answering again", host.name)
-                health.gave(entry.url, at_retry=self._patient and entry.failures > 0)
+                health.gave(
+                    entry.url, self._answered_at, at_retry=self._patient and entry.failures > 0
+                )
             if not self._witnesses or self._witnesses[-1][0] != host.name:
                 self._witnesses.append((host.name, entry.url, request.meta.get("proxy")))
         elif not health.good:
             health.clear()
 
-    def failed(self, host: Host, url: str, cause: str, strike: float, entry: Entry | None) -> None:
-        """For an answer that is a failure, and for a request that got none from a live server."""
-        politeness, health, now = host.politeness, host.health, clock.now()
-        same_part = self._count(host, url)
-        if not strike:
-            return
-        if health.good:
-            politeness.back_off(host.clock, now, 1)
-        else:
-            narrow = same_part and entry is not None and not entry.failures
-            politeness.failed(host.clock, now, strike, cause, one_part=narrow)
-
     @staticmethod
-    def _count(host: Host, url: str) -> bool:
+    def failed(host: Host, url: str, cause: str, strike: float, entry: Entry | None) -> None:
+        """With an `entry`, the failure may be about its URL alone."""
         if host.pages and not host.health.successes:  # its record names no page to probe
-            host.health.gave(f"{origin_of(url)}/")
-        return host.health.failed(url, clock.now())
+            host.health.gave(f"{origin_of(url)}/", clock.now())
+        first_try = entry is not None and not entry.failures
+        note_failure(host, url, cause, strike, clock.now(), first_try=first_try)
 
     async def unanswered(
         self, host: Host, request: Request, url: str, error: FetchError, entry: Entry | None
     ) -> None:
-        health, proxy = host.health, request.meta.get("proxy")
-        if not health.good and (cause := await self._own_fault(host, error, proxy)):
-            health.down_since = health.down_since or clock.now()
-            self._wait_for(host, cause)
+        health, is_new = host.health, not (host.health.good or host.pages)
+        if is_new and (cause := await self._own_fault(host, error, request.meta.get("proxy"))):
+            if clock.now() > self._remind_at:  # every new host meets it
+                self._remind_at = clock.now() + _REMIND_AFTER
+                logger.warning("New hosts cannot be reached, and are waited for: %s", cause)
+            wait_out(host, cause, clock.now())
             request.meta["retry_times"] = 0
             return
-        if not health.good:
+        if is_new:
             health.down_since, health.waits = 0.0, 0
-        strike = strike_for_error(error.cause, lasting=error.lasting)
-        if error.cause == "proxy" and health.good:  # the next request may take another
+        elif error.cause == "proxy":  # the next request may take another
             return
-        is_robots = IS_ROBOTS in request.meta  # which has strikes of its own, for each origin
-        if error.cause == "proxy" or (health.good and error.cause in _UNSENT) or is_robots:
-            self._count(host, url)
-        elif error.cause in _UNSENT or not host.traffic.latency:  # it is not about this URL
-            self.failed(host, url, describe(error), strike, None)
-        else:
-            self.failed(host, url, describe(error), strike, entry)
+        is_unsent, strike = (
+            error.cause in _UNSENT,
+            strike_for_error(error.cause, lasting=error.lasting),
+        )
+        # robots.txt has strikes of its own, for each origin.
+        if error.cause == "proxy" or (is_unsent and not is_new) or IS_ROBOTS in request.meta:
+            strike = 0
+        is_about_url = not is_unsent and bool(host.traffic.latency)
+        self.failed(host, url, describe(error), strike, entry if is_about_url else None)
 
     async def _own_fault(self, host: Host, error: FetchError, proxy: str | None) -> str | None:
         """Before a new host is given up: could any host have been reached?"""
-        if error.lasting or error.cause not in (*_UNSENT, "timeout"):
+        if error.lasting or error.cause not in (*_UNSENT, "timeout", "disconnect"):
             return None
         try:
             socket.socket().close()
@@ -151,31 +147,15 @@ class Outages:
             request.headers.update(
                 {k: v for k, v in waiting.headers.items() if not k.startswith(_ABOUT_ONE_URL)}
             )
-        pause = host.clock.backed_off_until - host.clock.last_start
         cause = _failure_in(await self._send(request))
-        politeness, health, now = host.politeness, host.health, clock.now()
         if internals.is_closing(self._crawler.engine):
             return
-        if cause is None:
-            if health.missed and host.clock.slowed:
-                # The page gets the wait that the probe had, or a rate limit would refuse it.
-                politeness.pause(host.clock, now, pause)
-            health.probe_passed()
-            return
-        if cause in BLOCKS and not health.down_since and host.clock.asked_until < now:
-            politeness.slow_down(host.clock)
-        # Where one part is down, the other parts' URLs are all tried before any long wait.
-        if health.probe_failed(now) or entry.failures:
-            self._wait_for(host, cause)
-
-    def _wait_for(self, host: Host, cause: str) -> None:
-        health, politeness = host.health, host.politeness
-        if not health.waits:
-            logger.info("Waiting up to %g s for %s: %s", politeness.max_wait, host.name, cause)
-        health.waits += 1
-        politeness.wait_out(host.clock, clock.now(), health.down_since, health.waits, cause)
-        if host.clock.parked == cause:
-            logger.info("Parked %s: %s", host.name, cause)
+        waits = host.health.waits
+        note_probe(host, entry.url, cause, clock.now(), first_try=not entry.failures)
+        if cause and host.clock.parked:
+            logger.info("Parked %s: %s", host.name, host.clock.parked)
+        elif cause and not waits and host.health.waits:
+            logger.info("Waiting up to %g s for %s: %s", host.politeness.max_wait, host.name, cause)
 
     async def _send(self, request: Request) -> Response | BaseException:
         try:

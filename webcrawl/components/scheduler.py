@@ -31,6 +31,7 @@ from webcrawl.components.robots import DISALLOWED
 from webcrawl.components.session import Session
 from webcrawl.components.start import asker, is_starting
 from webcrawl.components.startup.opening import Configurable
+from webcrawl.components.startup.options import socket_limits
 from webcrawl.components.trips import Trip
 from webcrawl.frontier.frontier import Lease, key_of
 from webcrawl.frontier.ledger import Visit
@@ -56,7 +57,7 @@ class Scheduler(BaseScheduler):
         self._session = session = Session.of(crawler)
         self._frontier, self._trips, self._ledger = session.frontier, session.trips, session.ledger
         self._kept_out = session.state.kept_out
-        self._concurrency = crawler.settings.getint("CONCURRENT_REQUESTS") or 2**31
+        self._concurrency = socket_limits(crawler.settings)[0] or 2**31
         self._live: dict[bytes, tuple[Request, Visit | None]] = {}
         self._start_repeats: Counter[bytes] = Counter()
         self._alarm: asyncio.TimerHandle | None = None
@@ -270,7 +271,11 @@ class Scheduler(BaseScheduler):
         if request is None:
             meta = {"depth": entry.depth, "verbatim_url": True}
             request = Request(entry.url, priority=entry.priority, meta=meta)
-        elif entry.failures and request.method == "GET" and host.health.excuses(entry.failed_at):
+        elif (
+            entry.failures
+            and request.method == "GET"
+            and host.health.excuses(entry.failures, entry.failed_at)
+        ):
             request.meta["retry_times"] = 0
         if self._prepare:
             self._prepare(visit, request)

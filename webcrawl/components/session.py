@@ -109,7 +109,7 @@ class Session:
     def _watch_kept_out(self) -> None:
         kept_out, robots = self.state.kept_out, self.clearance.robots
         spider = self._crawler.spider
-        given = spider.arguments if isinstance(spider, Configurable) else {}
+        given: dict[str, Any] = spider.arguments if isinstance(spider, Configurable) else {}
         rules = sorted((k, v) for k, v in given.items() if k not in _NOT_LIMITING)
         kept_out.rules = keys.digest(str([rules, *map(self._crawler.settings.get, _LIMITING)]))
         kept_out.expire_robots, robots.on_change = robots.expire, kept_out.review_robots

@@ -18,7 +18,7 @@ from twisted.python.failure import Failure
 from webcrawl import clock
 from webcrawl.components.intake import KEEP, Intake, SpooledResponse, body_of, size_limits, start_of
 from webcrawl.components.session import Session
-from webcrawl.components.startup.options import connections_to_keep
+from webcrawl.components.startup.options import socket_limits
 from webcrawl.exchange import Exchange
 from webcrawl.media.sniffing import KINDS, OTHER
 from webcrawl.net.client import Call, HttpClient
@@ -45,7 +45,7 @@ class Transport:
         settings = crawler.settings
         self._crawler = crawler
         self._client = HttpClient(
-            connections=connections_to_keep(settings),
+            connections=socket_limits(settings)[1],
             verify=settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES"),
         )
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")

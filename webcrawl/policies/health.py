@@ -7,19 +7,24 @@ is waited for, and its URLs are not charged for the tries that they lost.
 from __future__ import annotations
 
 import re
+from typing import Protocol
 
 from msgspec import Struct
 
+from webcrawl.policies.politeness import HostClock, Politeness
 from webcrawl.urls import origin_of
 
 #: So many failures in a row call for a probe. It doubles with each probe that passes.
 _FAILURES_TO_PROBE, _MOST_DOUBLINGS = 3, 4
-_PARTS_KEPT, _LONGEST_URL_KEPT = 4, 500
-_FIRST = ""
+_PAGES_KEPT, _LONGEST_URL_KEPT = 6, 500
+#: A URL that brings its host down each time must not be excused for ever.
+_MOST_EXCUSED = 8
 
 CHALLENGE = "challenge page"
 #: The failures by which a site says that it has had enough of us.
 BLOCKS = frozenset({"HTTP 403", "HTTP 429", CHALLENGE})
+_OVERLOADS = frozenset({"HTTP 429", "HTTP 503"})
+_RATE_LIMITS = BLOCKS | _OVERLOADS
 
 _CHALLENGE_HEADERS = frozenset({b"cf-mitigated", b"x-amzn-waf-action", b"x-vercel-mitigated"})
 _LARGEST_CHALLENGE, _TITLE_WITHIN = 64 * 1024, 2048
@@ -51,25 +56,28 @@ def part_of(url: str) -> str:
 class Health(Struct, array_like=True, omit_defaults=True, gc=False):
     """Events are ordered by the count of `successes`, as a clock can be set back between runs."""
 
-    #: Pages that it has given: the first, and the latest in each of a few parts of the site.
-    good: dict[str, str] = {}
-    #: Pages given and probes passed.
+    #: Pages that it has given, with their parts: the first, then the latest two of a few parts.
+    good: list[tuple[str, str]] = []
+    #: Pages given and probes passed, and the time of the last.
     successes: int = 0
-    #: The success that last showed the failures before it to be passing ones.
+    worked_at: float = 0.0
+    #: The last page, and the last probe, that showed the failures before it to be passing ones.
     recovered_at: int = 0
+    restored_at: int = 0
     #: In a row: failures, probes that passed among them, and probes that failed.
     failures: int = 0
     passed: int = 0
     missed: int = 0
-    #: When the failures began, and where the last was.
+    #: When those failures began, where the last was, and its cause.
     failing_since: float = 0.0
     failing_part: str = ""
+    cause: str = ""
     #: When the present outage was found, and the back-offs since.
     down_since: float = 0.0
     waits: int = 0
 
-    def gave(self, url: str, *, at_retry: bool = False) -> None:
-        self.successes += 1
+    def gave(self, url: str, now: float, *, at_retry: bool = False) -> None:
+        self.successes, self.worked_at = self.successes + 1, now
         if at_retry or self.down_since:
             self.recovered_at = self.successes
         if self.failures or self.passed or self.down_since:
@@ -79,69 +87,115 @@ class Health(Struct, array_like=True, omit_defaults=True, gc=False):
     def clear(self) -> None:
         self.failures = self.passed = self.missed = self.waits = 0
         self.failing_since = self.down_since = 0.0
-        self.failing_part = ""
+        self.failing_part = self.cause = ""
 
     def resumed(self) -> None:
         """Each run waits afresh."""
         if self.down_since:
-            self.recovered_at = self.successes + 1
+            self.restored_at = self.successes + 1
         self.clear()
 
     def remember(self, url: str) -> None:
-        good = self.good
-        if not good:
-            good[_FIRST] = url
-        elif len(url) <= _LONGEST_URL_KEPT:
-            good.pop(part := part_of(url), None)
-            good[part] = url
-            if len(good) > _PARTS_KEPT:
+        good, part = self.good, part_of(url)
+        if not good:  # a home page is often cached, so it vouches for no other
+            good.append((url, ""))
+        elif len(url) <= _LONGEST_URL_KEPT and (url, part) not in good and url != good[0][0]:
+            older = [page for page in good if page[1] == part][:-1]
+            if not older and len(good) >= _PAGES_KEPT:
                 # One of the same origin goes first, so that each origin can still be probed.
-                older = list(good)[1:-1]
-                del good[next((p for p in older if p.startswith(origin_of(url))), older[0])]
+                origin = origin_of(url) + "/"
+                older = [page for page in good if page[1].startswith(origin)] or good[1:]
+            if older:
+                good.remove(older[0])
+            good.append((url, part))
 
     def forget(self, url: str) -> None:
-        self.good = {part: page for part, page in self.good.items() if page != url}
+        self.good = [page for page in self.good if page[0] != url]
 
     def has_worked_at(self, origin: str) -> bool:
-        return any(origin_of(url) == origin for url in self.good.values())
+        return any(origin_of(url) == origin for url, _ in self.good)
 
-    def failed(self, url: str, now: float) -> bool:
+    def count_failure(self, url: str, cause: str, now: float) -> bool:
         """True if the failure before it was in the same part of the site."""
-        self.failures += 1
-        self.failing_since = self.failing_since or now
+        self.failing_since = self.failing_since if self.failures else now
+        self.failures, self.cause = self.failures + 1, cause
         before, self.failing_part = self.failing_part, part_of(url)[:_LONGEST_URL_KEPT]
         return before == self.failing_part
 
     def probe_before(self, url: str, failed_at: int | None) -> str | None:
         """The page to ask for first, if there is no telling whether `url` would get a fair try."""
         run = _FAILURES_TO_PROBE << min(self.passed, _MOST_DOUBLINGS)
-        unproven = failed_at is not None and failed_at >= self.successes
+        unproven = failed_at is not None and (failed_at >= self.successes or self.down_since)
         if not (self.missed or self.failures >= run or unproven) or not self.good:
             return None
-        part, origin = part_of(url), origin_of(url)
-        pages = sorted(
-            dict.fromkeys(reversed(self.good.values())),
-            key=lambda page: (part_of(page) != part, origin_of(page) != origin),
-        )
-        return pages[self.missed % len(pages)]
+        return self._most_like(url)[self.missed % len(self.good)][0]
 
-    def probe_passed(self) -> None:
-        """The outage is over only if the page that is most like the waiting URL has passed."""
-        self.successes += 1
-        if self.down_since and not self.missed % self._pages:
-            self.recovered_at, self.down_since, self.waits = self.successes, 0.0, 0
+    def _most_like(self, url: str) -> list[tuple[str, str]]:
+        part, origin = part_of(url), origin_of(url)
+        latest_first = self.good[::-1]
+        return sorted(latest_first, key=lambda p: (p[1] != part, origin_of(p[0]) != origin))
+
+    def probe_passed(self, url: str, now: float) -> None:
+        """An outage is over only if the page was from the part that is most like `url`."""
+        self.successes, self.worked_at = self.successes + 1, now
+        pages, turn = self._most_like(url), self.missed % len(self.good)
+        if self.down_since and pages[turn][1] == pages[0][1]:
+            self.restored_at, self.down_since, self.waits = self.successes, 0.0, 0
+            if turn:  # the one before it may be a page that has gone bad
+                self.forget(pages[0][0])
         self.failures, self.missed, self.passed = 0, 0, self.passed + 1
 
-    def probe_failed(self, now: float) -> bool:
+    def probe_failed(self, url: str, now: float) -> bool:
         """True once the failure is known not to be confined to one part of the site."""
         self.missed += 1
         self.down_since = self.down_since or now
-        return self.missed >= min(self._pages, 2)
+        parts = {part for _, part in self._most_like(url)[: self.missed]}
+        return len(parts) > 1 or self.missed >= len(self.good)
 
-    def excuses(self, failed_at: int) -> bool:
-        """Whether a URL that failed then is owed its tries again."""
-        return bool(self.down_since) or failed_at < self.recovered_at
+    def excuses(self, failures: int, failed_at: int) -> bool:
+        """Whether a URL that has failed is owed its tries again."""
+        after_outage = failed_at < self.restored_at and failures < _MOST_EXCUSED
+        return after_outage or failed_at < self.recovered_at
 
-    @property
-    def _pages(self) -> int:
-        return len(set(self.good.values())) or 1
+
+class Watched(Protocol):
+    politeness: Politeness
+    clock: HostClock
+    health: Health
+
+
+def note_failure(
+    host: Watched, url: str, cause: str, strike: float, now: float, *, first_try: bool
+) -> None:
+    """A failure with no `strike` causes no pause."""
+    politeness, clock, health = host.politeness, host.clock, host.health
+    same_part = health.count_failure(url, cause, now)
+    if cause in _OVERLOADS and health.failures == 1 and clock.asked_until < now:
+        politeness.slow_down(clock, 1.25)
+    if strike and health.good:
+        politeness.back_off(clock, now, 1)
+    elif strike:
+        politeness.failed(clock, now, strike, cause, one_part=same_part and first_try)
+
+
+def note_probe(host: Watched, url: str, cause: str | None, now: float, *, first_try: bool) -> None:
+    """`url` is the one that has waited for the probe, and `cause` is None if that passed."""
+    politeness, clock, health = host.politeness, host.clock, host.health
+    if cause is None:
+        is_suspect = not first_try or health.down_since or health.cause == "HTTP 429"
+        if is_suspect and health.cause in _RATE_LIMITS:
+            # The page gets the wait that the probe had, or a rate limit would refuse it.
+            politeness.pause(clock, now, min(now - health.worked_at, politeness.max_delay))
+        health.probe_passed(url, now)
+        return
+    if cause in BLOCKS and not health.down_since and clock.asked_until < now:
+        politeness.slow_down(clock, 2)
+    # Where one part is down, the other parts' URLs are all tried before any long wait.
+    if health.probe_failed(url, now) or not first_try:
+        wait_out(host, cause, now)
+
+
+def wait_out(host: Watched, cause: str, now: float) -> None:
+    health = host.health
+    health.down_since, health.waits = health.down_since or now, health.waits + 1
+    host.politeness.wait_out(host.clock, now, health.down_since, health.waits, cause)

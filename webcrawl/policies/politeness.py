@@ -15,7 +15,7 @@ PARKING_SECONDS = 3600.0
 
 #: What a failure counts for, if the one before it was in the same part of the site.
 _SAME_PART = 1 / 8
-_WEARING_OFF = 0.95
+_WEARING_OFF, _MOST_SLOWING = 0.95, 16
 _OVERLOADED = frozenset({408, 429, 502, 503, 504})
 _ERROR_STRIKES = {"timeout": 1.0, "disconnect": 0.5, "malformed": 0.25}
 
@@ -158,8 +158,9 @@ class Politeness:
         clock.backed_off_until = now + seconds
         self._wait(clock, now, seconds)
 
-    def slow_down(self, clock: HostClock) -> None:
-        clock.slowed = min(max(2 * self.interval(clock), self.backoff / 4), self.max_delay)
+    def slow_down(self, clock: HostClock, factor: float) -> None:
+        most = min(_MOST_SLOWING * max(self.backoff, self.delay), self.max_delay)
+        clock.slowed = min(max(factor * self.interval(clock), self.backoff / 4), most)
 
     def asked_to_wait(self, clock: HostClock, now: float, seconds: float) -> None:
         clock.asked_until = max(clock.asked_until, now + seconds)
@@ -174,6 +175,7 @@ class Politeness:
     def resumed(self, clock: HostClock, now: float) -> None:
         """Give a failing host a new chance. Its last request may have gone unrecorded."""
         clock.strikes, clock.parked, clock.next_at, clock.backed_off_until = 0.0, "", 0.0, 0.0
+        clock.slowed = 0.0
         clock.last_start = min(clock.last_start, now)  # the system's clock may have been set back
         if clock.last_start and clock.crawl_delay <= self.max_wait:
             clock.last_start = now

@@ -59,17 +59,22 @@ def check_spelling(settings: BaseSettings) -> None:
             raise UserError(f"There is no setting {name}: did you mean {close[0]}?")
 
 
-def connections_to_keep(settings: BaseSettings) -> int:
-    """Raise the limit on open files, often only 1,024, and keep what idle connections fit in it."""
+def socket_limits(settings: BaseSettings) -> tuple[int, int]:
+    """Requests in flight and connections to keep. Raises the limit on open files to fit them.
+
+    If it cannot be raised that far they give way, as a commit must not find it used up.
+    """
     in_flight = settings.getint("CONCURRENT_REQUESTS")
-    wanted = settings.getint("CONCURRENT_CONNECTIONS_PER_HANDLER") or max(4 * in_flight, 64)
-    needed = wanted + in_flight + _OTHER_OPEN_FILES
+    kept = settings.getint("CONCURRENT_CONNECTIONS_PER_HANDLER") or max(4 * in_flight, 64)
+    needed = kept + in_flight + _OTHER_OPEN_FILES
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY or soft >= needed:
-        return wanted
+        return in_flight, kept
     soft = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    return max(wanted - (needed - soft), 1)
+    sockets = max(soft - _OTHER_OPEN_FILES, soft // 4, 2)
+    in_flight = min(in_flight, sockets // 2) if soft < needed else in_flight
+    return in_flight, sockets - in_flight
 
 
 def worker_count(settings: BaseSettings) -> int:
