@@ -5,9 +5,6 @@ from __future__ import annotations
 from contextlib import ExitStack, closing
 from itertools import islice
 
-from msgspec.structs import replace
-
-from webcrawl import clock
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.shards import deal
@@ -40,9 +37,10 @@ def rebalance(folder: CrawlFolder, manifest: Manifest, workers: int) -> None:
                         pairs = writers[old_name].store.scan(keys.shard_prefix(table, shard))
                         while batch := dict(islice(pairs, 50_000)):
                             target.write({**batch})
-            target.sync()
+        # As a commit, so that a store from before the move is known to be out of date.
+        for writer in writers.values():
+            writer.commit_now()
         manifest.workers = workers
         folder.save(manifest)
         for name, writer in writers.items():
             writer.store.erase(before.get(name, frozenset()) - after.get(name, frozenset()))
-            folder.publish(name, replace(writer.status, at=clock.now()))

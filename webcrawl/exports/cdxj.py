@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from webcrawl.errors import UserError
 from webcrawl.exports.surt import surt
 from webcrawl.reading import Crawl, Cursor
+from webcrawl.storage.damage import DamageError
 from webcrawl.storage.warc import Prefix
 from webcrawl.storage.warc_records import METHOD_FIELD
 from webcrawl.terminal.progress import Progress
@@ -39,9 +39,9 @@ def archives(crawl: Crawl, until: Cursor) -> list[Archive]:
         for name, length in sorted(source.lengths(until).items())
         if name.startswith("warc/") and length
     ]
-    for _, path, length in files:
+    for source, path, length in files:
         if not path.is_file() or path.stat().st_size < length:
-            raise UserError(f"{path} is missing or cut short: the crawl wrote {length} bytes.")
+            raise DamageError(source.path, f"{path} is missing or cut short: it had {length} bytes")
     uses = Counter(path.name for _, path, _ in files)
     return [
         Archive(path, length, path.name if uses[path.name] == 1 else f"{source.id}-{path.name}")
@@ -67,7 +67,9 @@ def _lines(files: list[Archive], progress: Progress) -> Iterator[bytes]:
                     progress("Indexing the archive", done + int(fields["offset"]), size)
                 yield b"%b %b\n" % (key.encode(), msgspec.json.encode(fields))
         except (OSError, ValueError, LookupError) as error:
-            raise UserError(f"Cannot read {archive.path}: {error}") from error
+            raise DamageError(
+                archive.path.parents[1], f"Cannot read {archive.path}: {error}"
+            ) from error
         done += archive.length
 
 

@@ -25,7 +25,7 @@ from webcrawl.terminal.progress import Progress
 FORMATS = ("jsonl", "csv", "parquet", "cdxj", "wacz")
 _ALIASES = {"jl": "jsonl", "ndjson": "jsonl", "jsonlines": "jsonl", "pq": "parquet"}
 _BINARY = ("parquet", "wacz")
-_CRAWL_DATA = ("crawl.json", "index", "items", "links", "lock", "state", "status", "warc")
+_CRAWL_DATA = ("aside", "crawl.json", "index", "items", "links", "lock", "state", "status", "warc")
 
 
 def export(

@@ -22,11 +22,12 @@ from typing import IO, Any
 import msgspec
 from msgspec.structs import replace
 from scrapy.utils.misc import load_object
-from xxhash import xxh3_64_hexdigest, xxh3_128_intdigest
+from xxhash import xxh3_64_hexdigest
 
 from webcrawl.errors import UserError
 from webcrawl.feeds.formats import Format, JsonLines, Layout
 from webcrawl.feeds.options import DECOMPRESSORS, FeedOptions
+from webcrawl.feeds.orphans import find_orphans, fingerprint, unmatched
 from webcrawl.feeds.state import Contents, Stamp, State
 from webcrawl.storage.disk import sync_data, sync_folder
 from webcrawl.storage.itemlog import item_lengths, iter_blocks, iter_lines
@@ -105,6 +106,8 @@ class Feed:
 
         if contents is None or not stamp.size:
             contents = Contents({}, stamp, self._layout, replaced=not stamp.size)
+        if contents.lost:
+            contents = self._with_orphans(contents)
         is_intact = contents.stamp.starts(self.path)
         is_current = is_intact and contents.replaced and contents.layout == self._layout
         if self._overwrites and not is_current:
@@ -129,12 +132,33 @@ class Feed:
             file.writelines(self._blocks(lengths, contents))
             file.flush()
             sync_data(file.fileno())
-        self._progress.contents = replace(contents, lengths=lengths, stamp=Stamp.of(self.path))
+        self._progress.contents = self._advanced(contents, lengths, Stamp.of(self.path))
         self._progress.appending = None
 
     def _blocks(self, lengths: dict[str, int], contents: Contents) -> Iterator[bytes]:
         blocks = iter_blocks(self._folder, lengths, contents.lengths)
+        if contents.orphans:
+            blocks = self._new_lines(lengths, contents, Counter(contents.orphans))
         return map(JsonLines(contents.layout).render_block, blocks)
+
+    def _with_orphans(self, contents: Contents) -> Contents:
+        form, lines = self._kind(contents.layout), iter_lines(self._folder, contents.lengths)
+        most = contents.lost + sum(contents.orphans.values())
+        return replace(
+            contents, lost=0, orphans=find_orphans(form, self._records(form), lines, most)
+        )
+
+    def _new_lines(
+        self, lengths: dict[str, int], contents: Contents, orphans: Counter[str]
+    ) -> Iterator[bytes]:
+        lines = iter_lines(self._folder, lengths, contents.lengths)
+        return unmatched(self._kind(contents.layout), lines, orphans)
+
+    def _advanced(self, contents: Contents, lengths: dict[str, int], stamp: Stamp) -> Contents:
+        """`contents`, once the log up to `lengths` has been added."""
+        if orphans := Counter(contents.orphans):
+            deque(self._new_lines(lengths, contents, orphans), maxlen=0)
+        return replace(contents, lengths=lengths, stamp=stamp, orphans=dict(+orphans))
 
     def _rewrite(self, lengths: dict[str, int], kept: Contents | None) -> None:
         """Replace the file. With `kept`, its records come first and only the others are added."""
@@ -146,8 +170,9 @@ class Feed:
         except BaseException:
             self._draft.unlink(missing_ok=True)
             raise
-        replaced = kept is None or kept.replaced
-        contents = Contents(lengths, Stamp.of(self._draft), self._layout, replaced)
+        stamp = Stamp.of(self._draft)
+        contents = self._advanced(kept or Contents({}, stamp, self._layout, True), lengths, stamp)
+        contents = replace(contents, layout=self._layout)
         self._progress.renaming = (Stamp.of(self.path), contents)
         self._state.save()
         self._rename_draft()
@@ -163,16 +188,19 @@ class Feed:
             # Someone edited or replaced the file, so look for each item that it used to hold.
             found: Counter[int] = Counter()
             for record in self._records(form):
-                found[_fingerprint(form, record)] += 1
+                found[fingerprint(form, record)] += 1
                 yield record
             earlier = self._kind(kept.layout)
             for line in iter_lines(self._folder, kept.lengths):
-                fingerprint = _fingerprint(earlier, earlier.render(line))
-                if found[fingerprint]:
-                    found[fingerprint] -= 1
+                key = fingerprint(earlier, earlier.render(line))
+                if found[key]:
+                    found[key] -= 1
                 else:
                     yield form.render(line)
-        yield from map(form.render, iter_lines(self._folder, lengths, kept.lengths if kept else {}))
+        if kept:
+            yield from map(form.render, self._new_lines(lengths, kept, Counter(kept.orphans)))
+        else:
+            yield from map(form.render, iter_lines(self._folder, lengths))
 
     def _records(self, form: Format[Any]) -> Iterator[Any]:
         encoding = "utf-8-sig" if form.encoding == "utf-8" else form.encoding
@@ -235,7 +263,7 @@ class Feed:
                 if (found := file.readline()) != expected:
                     break
             else:
-                return replace(contents, lengths=lengths, stamp=Stamp.of(self.path, file.tell()))
+                return self._advanced(contents, lengths, Stamp.of(self.path, file.tell()))
 
             others = _without_torn_start(found, expected) + file.read(1)
             if not others:
@@ -284,10 +312,6 @@ class _Plugin(io.BufferedIOBase):
         if not self.closed:
             super().close()
             self._plugin.close()
-
-
-def _fingerprint(form: Format[Any], record: Any) -> int:
-    return xxh3_128_intdigest(form.key(record).encode())
 
 
 def _without_torn_start(found: bytes, expected: bytes) -> bytes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from datetime import UTC, datetime
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 from xxhash import xxh3_128_hexdigest
@@ -49,6 +50,10 @@ class Contents(msgspec.Struct, frozen=True):
     layout: Layout
     #: Whether this crawl has replaced what the file held before.
     replaced: bool
+    #: At most so many of its records have lost their lines in the log, to damage.
+    lost: int = 0
+    #: Those records, once they have been found, counted by their identity.
+    orphans: dict[str, int] = {}
 
 
 class Progress(msgspec.Struct):
@@ -82,6 +87,10 @@ class State:
 
     def progress(self, feed: Path) -> Progress:
         return self._saved.feeds.setdefault(feed.as_uri(), Progress())
+
+    def feeds(self) -> dict[Path, Progress]:
+        found = self._saved.feeds.items()
+        return {Path(unquote(urlsplit(uri).path)): progress for uri, progress in found}
 
     def save(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -14,6 +14,7 @@ from webcrawl.frontier.hosts import HostRecord, decode_host
 from webcrawl.frontier.records import State, UrlRecord, decode_entry, decode_url
 from webcrawl.frontier.store import Store
 from webcrawl.frontier.trap_records import TrapRecords
+from webcrawl.storage.damage import DamageError
 from webcrawl.storage.folder import CrawlFolder
 from webcrawl.urls import host_of
 
@@ -98,7 +99,12 @@ def _open(path: Path) -> Store:
     for attempt in range(_ATTEMPTS):
         try:
             return Store(path, read_only=True)
-        except OSError as error:  # a running crawl may have replaced a file meanwhile
+        except (
+            OSError,
+            DamageError,
+        ) as error:  # a running crawl may have replaced a file meanwhile
             failure = error
             time.sleep(0.05 * attempt)
+    if isinstance(failure, DamageError):
+        raise failure
     raise UserError(f"Cannot read {path}: {failure}")

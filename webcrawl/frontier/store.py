@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import errno
+import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice, product
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
 from rocksdict import (
     AccessType,
@@ -18,17 +19,20 @@ from rocksdict import (
     DBCompressionType,
     Options,
     Rdict,
+    RdictIter,
     ReadOptions,
     WriteBatch,
 )
 
 from webcrawl.frontier import keys
+from webcrawl.storage.damage import DamageError
 
 #: New values by key; None deletes.
 Changes = dict[bytes, bytes | None]
 
 _MB = 2**20
-_MOST_CHANGES = 100_000
+_MOST_CHANGES, _MOST_BYTES = 100_000, 16 * _MB
+_DAMAGE = re.compile("Corruption|No such file|Input/output error")
 
 
 def _options() -> Options:
@@ -64,12 +68,13 @@ def _after(prefix: bytes) -> bytes:
     return stem[:-1] + bytes((stem[-1] + 1,))
 
 
-@contextmanager
-def _as_os_error() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # rocksdict raises plain Exception
-        raise OSError(errno.EIO, str(error)) from error
+def _links_to(path: Path) -> TemporaryDirectory[str]:
+    """rocksdict writes its settings into any folder that it opens, even if only to read."""
+    links = TemporaryDirectory(prefix="webcrawl-store-")
+    for file in path.absolute().iterdir():
+        if file.name != "rocksdict-config.json":
+            Path(links.name, file.name).symlink_to(file)
+    return links
 
 
 class Store:
@@ -77,23 +82,50 @@ class Store:
 
     Between those two calls the sealed changes are fixed, so that the files they
     describe can be synced first, while the crawl goes on making new ones.
+
+    A damaged file raises DamageError when it is read, and nothing is written after that.
     """
 
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        self._path = path
+        self._damage: DamageError | None = None
+        self._links = _links_to(path) if read_only else None
         access = AccessType.read_only() if read_only else AccessType.read_write()
-        with _as_os_error():
-            self._db = Rdict(str(path), _options(), access_type=access)
+        with self._explained():
+            opened = self._links.name if self._links else str(path)
+            self._db = Rdict(opened, _options(), access_type=access)
         self._open: Changes = {}
+        #: How many of the open changes `is_laden` has measured, and their bytes.
+        self._measured = self._open_bytes = 0
         self._sealed: Changes = {}
         self._open_lists: defaultdict[bytes, list[bytes]] = defaultdict(list)
         self._sealed_lists: Mapping[bytes, list[bytes]] = {}
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # rocksdict raises plain Exception
+            raise self._explain(error) from error
+
+    def _explain(self, error: Exception) -> Exception:
+        cause = " ".join(str(error).split()).rstrip(".")
+        if self._links:
+            cause = cause.replace(self._links.name, str(self._path))
+        if not _DAMAGE.search(cause):
+            return OSError(errno.EIO, cause)
+        self._damage = DamageError(self._path.parent.parent, f"{self._path} is damaged ({cause})")
+        return self._damage
 
     def get(self, key: bytes) -> bytes | None:
         if key in self._open:
             return self._open[key]
         if key in self._sealed:
             return self._sealed[key]
-        value: bytes | None = self._db.get(key)
+        try:
+            value: bytes | None = self._db.get(key)
+        except Exception as error:
+            raise self._explain(error) from error
         return value
 
     def put(self, key: bytes, value: bytes | None) -> None:
@@ -115,33 +147,51 @@ class Store:
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """The committed keys under `prefix` that still exist, in order, with today's values."""
-        for key, value in self._walk(self._db.items, prefix, start):
-            if key in self._open or key in self._sealed:
-                value = self.get(key)
+        for cursor in self._walk(prefix, start):
+            key = cursor.key()
+            value = self.get(key) if key in self._open or key in self._sealed else cursor.value()
             if value is not None:
                 yield key, value
 
     def keys(self, prefix: bytes) -> Iterator[bytes]:
         """The committed keys under `prefix`, as they were when the first was read."""
-        return self._walk(self._db.keys, prefix, prefix)
+        return (cursor.key() for cursor in self._walk(prefix, prefix))
 
-    @staticmethod
-    def _walk(iterate: Callable[..., Iterator[Any]], prefix: bytes, start: bytes) -> Iterator[Any]:
+    def verify(self) -> None:
+        """Read everything, which tests each block against its checksum."""
+        for _ in self._walk(b"", b""):
+            pass
+
+    def _walk(self, prefix: bytes, start: bytes) -> Iterator[RdictIter]:
         # Unbounded, a scan would wade through the deleted keys that follow. rocksdict keeps
         # only a pointer to the bound, so this frame has to keep the object alive.
-        bound = _after(prefix)
+        bound = _after(prefix) if prefix else b"\xff"
         options = ReadOptions()
         options.set_iterate_upper_bound(bound)
-        yield from iterate(from_key=max(prefix, start), read_opt=options)
+        cursor = self._db.iter(options)
+        cursor.seek(max(prefix, start))
+        while cursor.valid():
+            yield cursor
+            cursor.next()
+        try:
+            cursor.status()  # a damaged block looks like the end
+        except Exception as error:
+            raise self._explain(error) from error
 
     @property
     def is_laden(self) -> bool:
-        """Whether so many changes wait that they should be committed now, to bound their memory."""
-        return len(self._open) > _MOST_CHANGES
+        """Whether so much waits that it should be committed now, to bound its memory."""
+        count = len(self._open)
+        if count > self._measured:  # measured here, in bulk, so that `put` stays cheap
+            newest = islice(reversed(self._open.values()), count - self._measured)
+            self._open_bytes += sum(map(len, filter(None, newest)))
+        self._measured = count
+        return count > _MOST_CHANGES or self._open_bytes > _MOST_BYTES
 
     def seal(self) -> Changes:
         """Fix the changes that the next `write_sealed` commits."""
         self._sealed, self._open = self._open, {}
+        self._measured = self._open_bytes = 0
         self._sealed_lists, self._open_lists = self._open_lists, defaultdict(list)
         return self._sealed
 
@@ -151,6 +201,8 @@ class Store:
 
     def write(self, changes: Changes) -> None:
         """Commit `changes` directly, all or none."""
+        if self._damage:
+            raise self._damage.with_traceback(None)
         batch = WriteBatch(raw_mode=True)
         put, delete = batch.put, batch.delete
         for key in sorted(changes):  # the memtable takes sorted keys much faster
@@ -158,7 +210,7 @@ class Store:
                 delete(key)
             else:
                 put(key, value)
-        with _as_os_error():
+        with self._explained():
             self._db.write(batch)
 
     def erase(self, shards: Collection[int]) -> None:
@@ -168,7 +220,7 @@ class Store:
             prefix = keys.shard_prefix(table, shard)
             if next(self.keys(prefix), None) is not None:  # range deletions slow later reads
                 batch.delete_range(prefix, _after(prefix))
-        with _as_os_error():
+        with self._explained():
             self._db.write(batch)
         for changes in self._open, self._sealed:
             for key in [key for key in changes if key[0] >= ord("a") and key[1] in shards]:
@@ -180,9 +232,11 @@ class Store:
 
     def sync(self) -> None:
         """Make the commits so far outlast a power cut. Safe to call from another thread."""
-        with _as_os_error():
+        with self._explained():
             self._db.flush_wal(True)
 
     def close(self) -> None:
-        with _as_os_error():
+        with self._explained():
             self._db.close()
+        if self._links:
+            self._links.cleanup()

@@ -66,11 +66,15 @@ class Catalogue:
         with database.lock():
             until = {file: n for source in sources for file, n in source.cursor().items()}
             done: dict[str, int] = database.note("cursor", {})
+            repaired_at = max(source.committed().repaired_at for source in sources)
+            is_current = database.note("repaired at", 0.0) == repaired_at
             # A folder is shorter than it was when it has been restored from a backup.
-            if bytes_between(until, done, "items") or not database.note("edition", None):
+            is_current = is_current and not bytes_between(until, done, "items")
+            if not (is_current and database.note("edition", None)):
                 with database.transaction():
                     database.run("DELETE FROM items")
                     database.set_note("cursor", done := {})
+                    database.set_note("repaired at", repaired_at)
                     database.set_note("edition", os.urandom(8).hex())
             while bytes_between(done, until, "items"):
                 with database.transaction():

@@ -75,7 +75,7 @@ class Crawl:
     def links(self) -> Iterator[PageLinks]:
         """Each page's links with their anchor text. A page that has changed comes again."""
         for source in self.sources:
-            yield from iter_links(source.path, source.folder.lengths())
+            yield from iter_links(source.path, source.committed().lengths)
 
     def item(self, url: str) -> Item | None:
         """The latest item for a URL."""

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import fcntl
 import os
+import shutil
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,17 +25,27 @@ _VERSION = 2
 
 
 def derived_folder(sources: Sequence[Source]) -> Path:
-    """Inside the first folder that can be written to, or else in the user's cache."""
+    """Inside the first folder that can be written to, or else in the user's cache.
+
+    Where there is no such cache either, it lasts only as long as this process.
+    """
     name = xxh3_64_hexdigest(repr([_VERSION, *(source.id for source in sources)]).encode())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "webcrawl"
     for parent in [*(source.path / "index" for source in sources), cache]:
         try:
-            (parent / name).mkdir(parents=True, exist_ok=True)
+            parent.mkdir(0o700 if parent is cache else 0o777, parents=True, exist_ok=True)
+            (parent / name).mkdir(exist_ok=True)
         except OSError:
             continue
-        if os.access(parent / name, os.W_OK):
+        if is_writable(parent / name):
             return parent / name
-    raise UserError(f"The index needs room, but neither the crawl folder nor {cache} is writable")
+    scratch = tempfile.mkdtemp(prefix="webcrawl-index-")
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    return Path(scratch)
+
+
+def is_writable(folder: Path) -> bool:
+    return all(os.access(path, os.W_OK) for path in (folder, *folder.glob("*.sqlite")))
 
 
 class Database:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from webcrawl.errors import UserError
 from webcrawl.reading.records import Item
 from webcrawl.storage import itemlog
-from webcrawl.storage.folder import CrawlFolder
+from webcrawl.storage.damage import DamageError
+from webcrawl.storage.folder import CrawlFolder, Status
+from webcrawl.storage.outputs import sizes_on_disk
 
 #: A length for each file of each folder. It is plain JSON, and {} is the start of any crawl.
 Cursor = Mapping[str, int]
@@ -29,8 +30,18 @@ class Source:
         self.created_at = manifest.created_at
         self.id = xxh3_64_hexdigest(f"{manifest.created_at!r} {manifest.node}".encode())[:12]
 
+    def committed(self) -> Status:
+        """The sum of its writers' last commits. Where a status is lost, the store is asked."""
+        statuses = self.folder.statuses()
+        if not self.folder.is_claimed():  # or a writer may be short of its first commit
+            for writer in sizes_on_disk(self.path).keys() - statuses.keys():
+                from webcrawl.frontier.checkpoint import read_commit
+
+                statuses[writer] = read_commit(self.folder, writer).status()
+        return Status.sum(statuses.values())
+
     def cursor(self) -> dict[str, int]:
-        return {f"{self.id}/{name}": length for name, length in self.folder.lengths().items()}
+        return {f"{self.id}/{name}": length for name, length in self.committed().lengths.items()}
 
     def lengths(self, cursor: Cursor) -> dict[str, int]:
         """This folder's part of a cursor, by file name."""
@@ -54,9 +65,9 @@ class Line(NamedTuple):
             raise self.damaged(error) from None
         return Item(fields if isinstance(fields, dict) else {"value": fields}, self.source.path)
 
-    def damaged(self, error: Exception) -> UserError:
+    def damaged(self, error: Exception) -> DamageError:
         path = self.source.path / self.file.partition("/")[2]
-        return UserError(f"{path} is damaged at byte {self.offset}: {error}")
+        return DamageError(self.source.path, f"{path} is damaged at byte {self.offset}: {error}")
 
 
 def iter_lines(sources: Iterable[Source], after: Cursor, until: Cursor) -> Iterator[Line]:

@@ -11,7 +11,9 @@ from xxhash import xxh3_64_hexdigest
 
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange, WarcPosition
+from webcrawl.storage.damage import DamageError
 from webcrawl.storage.folder import CrawlFolder
+from webcrawl.storage.outputs import sizes_on_disk
 from webcrawl.storage.warc import ArchivedResponse, iter_responses, read_exchange
 from webcrawl.storage.warc_http import request_key
 from webcrawl.urls import canonical
@@ -73,8 +75,11 @@ def _open_index(path: Path, folder: Path, lengths: dict[str, int]) -> sqlite3.Co
 
 def archived_lengths(folder: Path) -> dict[str, int]:
     """The committed length of each of a crawl's WARC files. Raises UserError if it has none."""
-    lengths = CrawlFolder.existing(folder).lengths()
-    lengths = {name: n for name, n in lengths.items() if n and name.startswith("warc/")}
+    source = CrawlFolder.existing(folder)
+    if not source.is_claimed():
+        for writer in sizes_on_disk(folder).keys() - source.statuses().keys():
+            raise DamageError(folder, f"{folder}/status/{writer}.json is missing or damaged")
+    lengths = {name: n for name, n in source.lengths().items() if n and name.startswith("warc/")}
     if not any((folder / name).is_file() for name in lengths):
         raise UserError(f"{folder} has no WARC files to replay")
     return lengths

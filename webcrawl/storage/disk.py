@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 import msgspec
@@ -39,6 +41,15 @@ def replacing(path: Path, *, durable: bool = True, tag: str = "new") -> Iterator
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def copy_of_database(path: Path) -> TemporaryDirectory[str]:
+    """A folder with a copy of a SQLite file. In WAL mode, even a reader writes beside it."""
+    copy = TemporaryDirectory(prefix="webcrawl-")
+    for name in path.name, f"{path.name}-wal":
+        with suppress(FileNotFoundError):
+            shutil.copyfile(path.with_name(name), Path(copy.name, name))
+    return copy
 
 
 def write_json(path: Path, value: object, *, durable: bool = False) -> None:

@@ -50,12 +50,17 @@ class Status(msgspec.Struct):
     hosts: int = 0
     #: The URLs of parked hosts, by cause.
     parked: dict[str, int] = {}
+    #: Numbers the writer's commits. A store with a lower number has lost some.
+    commit: int = 0
+    #: When a repair last took records out of its files.
+    repaired_at: float = 0.0
 
     @classmethod
     def sum(cls, statuses: Iterable[Status]) -> Status:
         tally, parked, total = Counter[str](), Counter[str](), cls()
         for status in statuses:
             total.at = max(total.at, status.at)
+            total.repaired_at = max(total.repaired_at, status.repaired_at)
             total.lengths |= status.lengths
             total.queued += status.queued
             total.hosts += status.hosts
@@ -181,8 +186,12 @@ class CrawlFolder:
         write_json(self.path / "status" / f"{writer}.json", status)
 
     def statuses(self) -> dict[str, Status]:
-        paths = sorted(self.path.glob("status/*.json"))
-        return {path.stem: _read_json(path, Status) for path in paths}
+        """A status is not synced, so a power cut can tear it. Such a one is left out."""
+        found = {}
+        for path in sorted(self.path.glob("status/*.json")):
+            with suppress(UserError, UnicodeDecodeError):
+                found[path.stem] = _read_json(path, Status)
+        return found
 
     def total(self) -> Status:
         """The sum of the writers' statuses."""

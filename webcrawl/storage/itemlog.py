@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from webcrawl.errors import UserError
+from webcrawl.storage.damage import DamageError
 from webcrawl.storage.outputs import Outputs
 
 ROTATE_AT = 1_000_000_000
@@ -140,10 +140,12 @@ def _repair(value: Any) -> Any:
 class ItemLog:
     def __init__(self, outputs: Outputs) -> None:
         self._series = outputs.series("items", "jsonl", ROTATE_AT)
+        self._holds = outputs.holds_item
 
     def append(self, line: bytes) -> None:
         """Add a line made by `encode_item`."""
-        self._series.append(line)
+        if not (self._holds and self._holds(line)):
+            self._series.append(line)
 
 
 def item_lengths(lengths: Mapping[str, int]) -> dict[str, int]:
@@ -161,7 +163,7 @@ def iter_blocks(
             continue
         path = folder / name
         if not path.is_file() or path.stat().st_size < length:
-            raise UserError(f"{path} is missing or cut short: the crawl wrote {length} bytes.")
+            raise DamageError(folder, f"{path} is missing or cut short: it had {length} bytes")
         with path.open("rb") as file:
             file.seek(offset)
             while block := file.read(min(_BLOCK_SIZE, length - file.tell())):

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec import Struct, json
 
-from webcrawl.errors import UserError
+from webcrawl.storage.damage import DamageError
 from webcrawl.storage.itemlog import ROTATE_AT
 from webcrawl.storage.outputs import Outputs
 
@@ -22,6 +22,10 @@ else:
 #: Large enough to hold several pages of a site, whose shared menu then costs next to nothing.
 _BLOCK_SIZE = 1 << 20
 _READ_SIZE = 1 << 14
+_OPTIONS: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: -1,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
 _NOTHING: Mapping[str, int] = MappingProxyType({})
 
 
@@ -45,7 +49,7 @@ class LinkLog:
     def __init__(self, outputs: Outputs) -> None:
         self._series = outputs.series("links", "jsonl.zst", ROTATE_AT)
         self._block = bytearray()
-        self._compressor = zstd.ZstdCompressor(level=-1)
+        self._compressor = zstd.ZstdCompressor(options=_OPTIONS)
 
     def append(self, url: str, links: list[str], anchors: list[str]) -> None:
         """`anchors` holds the text of each of `links`."""
@@ -72,23 +76,28 @@ def iter_links(
         if offset >= length:
             continue
         if not path.is_file() or path.stat().st_size < length:
-            raise UserError(f"{path} is missing or cut short: the crawl wrote {length} bytes.")
+            raise DamageError(folder, f"{path} is missing or cut short: it had {length} bytes")
         with path.open("rb") as file:
             file.seek(offset)
             try:
-                for block in _blocks(file, length):
-                    for line in _decode_lines(block):
-                        yield PageLinks(line.url, list(zip(line.links, line.anchors, strict=True)))
-            except (zstd.ZstdError, ValueError) as error:
-                raise UserError(f"{path} is damaged: {error}") from None
+                while file.tell() < length:
+                    yield from read_block(file, length)
+            except ValueError as error:
+                raise DamageError(folder, f"{path} is damaged: {error}") from None
 
 
-def _blocks(file: BinaryIO, end: int) -> Iterator[bytes]:
-    while file.tell() < end:
-        frame, pieces = zstd.ZstdDecompressor(), []
-        while not frame.eof:
-            if not (data := file.read(min(_READ_SIZE, end - file.tell()))):
-                raise ValueError("its last block is incomplete")
+def read_block(file: BinaryIO, end: int) -> list[PageLinks]:
+    """Read the block that starts here, and stop at its end. Raises ValueError if it is damaged."""
+    frame, pieces = zstd.ZstdDecompressor(), []
+    while not frame.eof:
+        if not (data := file.read(min(_READ_SIZE, end - file.tell()))):
+            raise ValueError("its last block is incomplete")
+        try:
             pieces.append(frame.decompress(data))
-        file.seek(-len(frame.unused_data), 1)
-        yield b"".join(pieces)
+        except zstd.ZstdError as error:
+            raise ValueError(error) from None
+    file.seek(-len(frame.unused_data), 1)
+    return [
+        PageLinks(line.url, list(zip(line.links, line.anchors, strict=True)))
+        for line in _decode_lines(b"".join(pieces))
+    ]

@@ -10,17 +10,51 @@ import os
 import re
 import threading
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from webcrawl.errors import UserError
+from webcrawl.storage.damage import DamageError
 from webcrawl.storage.disk import sync_data, sync_folder
 
-_KINDS = {"warc": "warc.gz", "items": "jsonl"}
+KINDS = {"warc": "warc.gz", "items": "jsonl", "links": "jsonl.zst"}
 _NAME = re.compile(r"(?P<kind>[^/]+)/(?P<writer>[^/]+)-(?P<serial>\d{5,})\.(?P<suffix>[^/]+)")
 _BUFFER_SIZE = 256 * 1024
+
+
+def file_name(kind: str, writer: str, serial: int, suffix: str = "") -> str:
+    return f"{kind}/{writer}-{serial:05}.{suffix or KINDS[kind]}"
+
+
+def last_serial(names: Iterable[str], kind: str) -> int | None:
+    matches = filter(None, map(_NAME.fullmatch, names))
+    return max((int(match["serial"]) for match in matches if match["kind"] == kind), default=None)
+
+
+def sizes_on_disk(folder: Path) -> dict[str, dict[str, int]]:
+    """By writer, the size of each of its files, whether committed or not."""
+    sizes: dict[str, dict[str, int]] = {}
+    for kind, suffix in KINDS.items():
+        for path in sorted((folder / kind).glob(f"*.{suffix}")):
+            match = _NAME.fullmatch(f"{kind}/{path.name}")
+            if match and match["suffix"] == suffix:
+                with suppress(FileNotFoundError):
+                    sizes.setdefault(match["writer"], {})[match[0]] = path.stat().st_size
+    return sizes
+
+
+def shortfalls(folder: Path, lengths: Mapping[str, int]) -> dict[str, str]:
+    """What is wrong with each of one writer's files that lacks committed bytes."""
+    found, last_warc = {}, last_serial(lengths, "warc")
+    for name, length in lengths.items():
+        path = folder / name
+        if not path.exists():
+            if last_serial([name], "warc") in (None, last_warc):  # the others may be moved away
+                found[name] = f"{path} is missing"
+        elif (size := path.stat().st_size) < length:
+            found[name] = f"{path} has {size} bytes, but the crawl wrote {length}"
+    return found
 
 
 @dataclass(slots=True, eq=False)
@@ -38,6 +72,8 @@ class Outputs:
     def __init__(self, folder: Path, writer: str, committed: Mapping[str, int]) -> None:
         self.folder = folder
         self.writer = writer
+        #: After a repair: tells whether an item that is given is in the item log already.
+        self.holds_item: Callable[[bytes], bool] | None = None
         self._lengths = {name: size for name, size in committed.items() if self._match(name)}
         self._series: dict[str, Series] = {}
         self._open_files: list[_OpenFile] = []
@@ -101,31 +137,15 @@ class Outputs:
         match = _NAME.fullmatch(name)
         return match if match and match["writer"] == self.writer else None
 
-    def _last_serial(self, kind: str) -> int | None:
-        matches = filter(None, map(self._match, self._lengths))
-        return max((int(m["serial"]) for m in matches if m["kind"] == kind), default=None)
-
     def _recover(self) -> None:
-        kinds = dict(_KINDS)
-        last_warc = self._last_serial("warc")
-        too_long = []
+        for cause in shortfalls(self.folder, self._lengths).values():
+            raise DamageError(self.folder, cause)
+        kinds = dict(KINDS)
         for match in filter(None, map(self._match, self._lengths)):
             kinds[match["kind"]] = match["suffix"]
             path, length = self.folder / match[0], self._lengths[match[0]]
-            if not path.exists():
-                if match["kind"] == "warc" and int(match["serial"]) != last_warc:
-                    continue
-                raise UserError(f"{path} is missing. Put it back to resume this crawl.")
-            size = path.stat().st_size
-            if size < length:
-                raise UserError(
-                    f"{path} has {size} bytes, but the crawl wrote {length}. "
-                    "Restore it to resume this crawl."
-                )
-            if size > length:
-                too_long.append((path, length))
-        for path, length in too_long:
-            os.truncate(path, length)
+            if path.exists() and path.stat().st_size > length:
+                os.truncate(path, length)
         for kind, suffix in kinds.items():
             self._delete_uncommitted(kind, suffix)
 
@@ -162,7 +182,7 @@ class Series:
         self._kind = kind
         self._suffix = suffix
         self._rotate_at = max(rotate_at, 1)
-        self._serial = outputs._last_serial(kind) or 0
+        self._serial = last_serial(outputs._lengths, kind) or 0
         self._name = self._file_name()
         self._length = outputs._lengths.get(self._name, 0)
         self._file: _OpenFile | None = None
@@ -215,7 +235,7 @@ class Series:
         return self._name
 
     def _file_name(self, ahead: int = 0) -> str:
-        return f"{self._kind}/{self._outputs.writer}-{self._serial + ahead:05}.{self._suffix}"
+        return file_name(self._kind, self._outputs.writer, self._serial + ahead, self._suffix)
 
     def _rotate(self) -> None:
         self._drain()

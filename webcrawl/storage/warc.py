@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.storage import warc_records
+from webcrawl.storage.damage import DamageError
 from webcrawl.storage.warc_http import (
     parse_headers,
     request_key,
@@ -24,6 +25,7 @@ from webcrawl.storage.warc_http import (
 _PROTOCOL_NAMES = {"h2": "HTTP/2", "h3": "HTTP/3"}
 _LONGEST_REVISIT_CHAIN = 1000
 _PIECE_SIZE = 1 << 20
+_HEAD_READ = 16_384
 _CONVERSION_HEAD = f"HTTP/1.1 200 OK\r\nContent-Type: {warc_records.RENDERED_TYPE}\r\n\r\n".encode()
 
 
@@ -82,6 +84,8 @@ def _read_records(
     try:
         with path.open("rb") as file:
             fields, head, body, is_cut = _read_record(file, position.offset, max_body)
+            if fields["warc-type"] == "metadata":
+                raise ValueError("the record was damaged, and has been set aside")
             if fields["warc-type"] == "conversion":
                 head, request_head = _CONVERSION_HEAD, b""
             else:
@@ -135,6 +139,15 @@ class ArchivedResponse(NamedTuple):
     status: int
     #: Seconds since the epoch.
     date: float
+    #: Its WARC-Type.
+    kind: str
+    #: Of its payload.
+    digest: bytes
+    #: For a revisit record, the URL whose record holds the payload.
+    original_url: str | None
+    truncated: str | None
+    #: The start of its HTTP head: all of any but a huge one.
+    head: bytes
     position: WarcPosition
 
 
@@ -156,14 +169,14 @@ def iter_responses(
                 yield from _scan(name, Prefix(file, length), length if lengths else None)
             except OSError as error:
                 if lengths is not None:
-                    raise UserError(f"Cannot read {path}: {error}") from error
+                    raise DamageError(folder, f"Cannot read {path}: {error}") from error
 
 
 def _scan(name: str, stream: Any, end: int | None) -> Iterator[ArchivedResponse]:
     """`end` is where the last record ends, if that is known to be whole."""
     from fastwarc.warc import ArchiveIterator
 
-    waiting: tuple[str, bytes, int, float] | None = None
+    waiting: tuple[str, bytes, int, float, str, bytes, str | None, str | None, bytes] | None = None
     start, is_conversion = 0, False
     for record in ArchiveIterator(stream, parse_http=False):
         # A record's length is known once the next one, its request, begins.
@@ -179,11 +192,16 @@ def _scan(name: str, stream: Any, end: int | None) -> Iterator[ArchivedResponse]
         digest = (fields.get(warc_records.BODY_DIGEST_FIELD) or "").removeprefix("sha256:")
         method = fields.get(warc_records.METHOD_FIELD) or "GET"
         key = stored_request_key(method, url.encode(), bytes.fromhex(digest))
-        status = record.reader.read(len("HTTP/1.1 200"))[-3:]
+        head = record.reader.read(_HEAD_READ).partition(b"\r\n\r\n")[0]
+        status = head[9:12]
         if is_conversion := fields["WARC-Type"] == "conversion":
             key, status = request_key(*warc_records.rendering_request(url)), b"200"
         date = datetime.fromisoformat(fields["WARC-Date"]).timestamp()
-        waiting, start = (url, key, int(status) if status.isdigit() else 0, date), record.stream_pos
+        payload = bytes.fromhex((fields.get("WARC-Payload-Digest") or "").removeprefix("sha256:"))
+        code = int(status) if status.isdigit() else 0
+        original, cut = fields.get("WARC-Refers-To-Target-URI"), fields.get("WARC-Truncated")
+        waiting = url, key, code, date, fields["WARC-Type"], payload, original, cut, head
+        start = record.stream_pos
     if waiting and is_conversion and end:  # no request follows one
         yield ArchivedResponse(*waiting, WarcPosition(name, start, end - start))
 

@@ -9,13 +9,15 @@ from __future__ import annotations
 import fcntl
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import json
 
 from webcrawl.errors import UserError
 from webcrawl.reading import Crawl, Cursor
-from webcrawl.reading.derived import Database
+from webcrawl.reading.derived import Database, is_writable
+from webcrawl.storage.disk import copy_of_database
 from webcrawl.watching.records import Alert, Route, Watch
 
 _SCHEMA = """
@@ -49,7 +51,9 @@ class Store(Database):
             raise UserError(f"{used[0]} and {used[1]} both hold watches. Only one folder may")
         self.folder = (used or places)[0]
         self.folder.mkdir(0o700, exist_ok=True)  # a webhook's URL is a secret
-        super().__init__(self.folder / "watches.sqlite", _SCHEMA)
+        path = self.folder / "watches.sqlite"
+        self._copy = None if is_writable(self.folder) else copy_of_database(path)
+        super().__init__(Path(self._copy.name, path.name) if self._copy else path, _SCHEMA)
         #: Alerts and feeds take their ids from it.
         self.id: str = self.note("id", None)
 
@@ -171,6 +175,7 @@ class Store(Database):
 
     @contextmanager
     def watcher_lock(self) -> Iterator[None]:
+        self._refuse_copy()
         with (self.folder / "watcher.lock").open("ab") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -181,11 +186,16 @@ class Store(Database):
     @contextmanager
     def _editing(self) -> Iterator[None]:
         """Unlike an alert, a user's edit cannot be made again after a power cut."""
+        self._refuse_copy()
         self.run("PRAGMA synchronous=FULL")
         with self.transaction():
             yield
             in_use = "SELECT webhook FROM watches WHERE webhook IS NOT NULL"
             self.run(f"DELETE FROM failing WHERE webhook NOT IN ({in_use})")
+
+    def _refuse_copy(self) -> None:
+        if self._copy:
+            raise UserError(f"{self.folder} is write-protected, so its watches can only be read")
 
     def _unusable(self, error: Exception) -> UserError:
         return UserError(f"Cannot use the watches in {self.folder}: {error}")

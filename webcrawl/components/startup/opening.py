@@ -18,7 +18,7 @@ from webcrawl.cluster.board import Board
 from webcrawl.cluster.rebalance import rebalance
 from webcrawl.cluster.workers import assignment, die_with_parent
 from webcrawl.components.internals import launch
-from webcrawl.components.startup import options, scrapyd_job
+from webcrawl.components.startup import integrity, options, scrapyd_job
 from webcrawl.errors import UserError
 from webcrawl.frontier.ledger import Visit
 from webcrawl.policies.scope import Bounds
@@ -96,9 +96,11 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
         seeds = {name: value for name, value in (saved or {}).items() if name == "seeds"}
         saved = {**seeds, **shared.board.arguments}
     bounds = _limit_depth(own.configure(saved), settings) if own else Bounds()
+    integrity.report_damage_once(spider.crawler)
     if assigned and earlier:
         return Opening(folder, earlier, bounds, True, assigned.number, shared, bool(sources), False)
     manifest = folder.claim(spider.name)
+    integrity.check_folder(folder, manifest)
     folder.check_free_space(settings.getint("MIN_FREE_DISK"))
     if shared and not manifest.shared:
         manifest.shared, manifest.node = shared.board.id, f"{secrets.token_hex(4)}."

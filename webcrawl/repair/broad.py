@@ -1,0 +1,255 @@
+"""Rebuilds the frontier of a `broad` crawl.
+
+A URL that has an item is marked as fetched, and what it leads to is queued. Any other response,
+such as a sitemap or a page whose item is lost, is left for the next run to read from the archive.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from webcrawl import defaults
+from webcrawl.arguments import read_bounds
+from webcrawl.errors import UserError
+from webcrawl.exchange import Exchange, WarcPosition
+from webcrawl.extraction.native import ParserError
+from webcrawl.extraction.page import Document
+from webcrawl.features.media import wanted_kinds
+from webcrawl.features.sitemaps import IN_ROBOTS, LINKED, USUAL
+from webcrawl.frontier import keys
+from webcrawl.frontier.admission import Admission
+from webcrawl.frontier.comparison import marks_of
+from webcrawl.frontier.records import MEDIA, PAGES, SITEMAP, Entry, Marks, State, UrlRecord, encode
+from webcrawl.frontier.versions import GONE
+from webcrawl.net.encodings import decode_content
+from webcrawl.policies.importance import LISTED
+from webcrawl.policies.robots import RobotsRules
+from webcrawl.repair.sources import CAUSES, Answer, Logged, Sources, key_of
+from webcrawl.repair.workers import AGAIN, Worker
+from webcrawl.seeds.reader import read_seeds
+from webcrawl.storage.folder import Manifest
+from webcrawl.storage.links import PageLinks
+from webcrawl.storage.warc import read_exchange
+from webcrawl.urls import host_of, normalize, origin_of
+
+_MOST_REDIRECTS = 20
+_RECENT_BYTES = 8 * 2**20
+
+
+class BroadFrontier:
+    def __init__(
+        self, folder: Path, manifest: Manifest, sources: Sources, owners: dict[int, Worker]
+    ) -> None:
+        self._folder, self._sources, self._owners = folder, sources, owners
+        self._arguments = arguments = manifest.arguments
+        self._bounds = read_bounds(arguments, "web")
+        self._media = wanted_kinds(arguments.get("media"))
+        self._finds_sitemaps = str(arguments.get("sitemaps", "on")).strip().lower() == "on"
+        # The features' own rules, such as those for traps, are asked when an entry's turn comes.
+        self._admissions = {
+            worker: Admission(worker.frontier, worker.tally, self._bounds)
+            for worker in set(owners.values())
+        }
+        for admission in self._admissions.values():
+            admission.loading_seeds = False
+        #: The least depth at which each link was admitted lately. Most links are repeats.
+        self._recent: dict[str, int] = {}
+        self._recent_bytes = 0
+        #: The pages whose images and other embeds cannot be known.
+        self.unread_pages = 0
+
+    def mark_documents(self) -> None:
+        for key, logged in self._sources.documents():
+            worker = self._owners[key[1]]
+            fetched_at = datetime.fromisoformat(logged.fetched_at).timestamp()
+            known = worker.record(key)
+            is_known = known and known.marks and known.fetched_at >= fetched_at
+            if not (worker.is_sound or is_known):
+                worker.put_record(key, self._record_of(key, logged, fetched_at))
+                worker.save_if_laden()
+
+    def _record_of(self, key: bytes, logged: Logged, fetched_at: float) -> UrlRecord:
+        is_gone = logged.change == GONE
+        record = UrlRecord(
+            state=State.FAILED if is_gone else State.FETCHED,
+            depth=logged.depth,
+            url=logged.url,
+            found_at=int(fetched_at),
+            cause=GONE if is_gone else CAUSES[logged.kind],
+            fetched_at=fetched_at,
+            status=logged.status,
+            archived=logged.position,
+            priority=-logged.depth,
+            marks=Marks(),
+            lane=PAGES if logged.kind == "page" else MEDIA,
+        )
+        answer = self._sources.answer(key)
+        if answer and answer.archived.position == logged.position:
+            record.checksum, record.fetched_at = answer.archived.checksum, answer.date
+        return record
+
+    def add_seeds(self, on_bad: Callable[[str], None]) -> None:
+        """Those in the manifest, and any of earlier runs that gave a document."""
+        for _, answer in self._sources.answers():
+            if answer.location:
+                self._sources.mark(b"target" + key_of(answer.location))
+        for key, logged in self._sources.documents():
+            if not logged.depth:
+                # Where a seed redirects is in scope, but may not be at a private address.
+                self._widen(logged.url, is_seed=not self._sources.is_marked(b"target" + key))
+        for url in self._seeds(on_bad):
+            self._widen(url, is_seed=True)
+            self._admit(Entry(url))
+
+    def _seeds(self, on_bad: Callable[[str], None]) -> Iterator[str]:
+        spec = self._arguments.get("seeds")
+        if spec == "-":
+            on_bad("they came from standard input")
+        elif spec and spec.startswith("/") and not Path(spec).is_file():
+            on_bad(f"{spec} is no longer there")
+        elif spec:
+            try:
+                yield from read_seeds(spec, lambda _: None)
+            except UserError as error:
+                on_bad(str(error))
+
+    def _widen(self, url: str, *, is_seed: bool) -> None:
+        worker = self._owners[key_of(url)[1]]
+        admission, host = self._admissions[worker], worker.frontier.hosts[host_of(url)]
+        if is_seed:
+            admission.mark_seed(host, url)
+        elif self._bounds.scope != "web":
+            admission.widen_scope(host, url)
+        worker.save_if_laden()
+
+    def follow_logged(self, page: PageLinks) -> None:
+        worker = self._owners[(key := key_of(page.url))[1]]
+        self._sources.mark(b"links" + key)
+        if (record := worker.record(key)) is None:  # the next run finds it, and reads it again
+            return
+        host = worker.frontier.hosts[host_of(page.url)]
+        entry = worker.frontier.waiting_entry(host, record)
+        if entry and entry.request is None and entry.priority < AGAIN:
+            worker.frontier.promote(host, key, record, replace(entry, priority=AGAIN))
+        self._follow(key, record.depth + 1, [url for url, _ in page.links])
+
+    def _follow(self, key: bytes, depth: int, links: list[str]) -> None:
+        if self._bounds.max_depth is not None and depth > 1 and links:  # see `Shortcuts`
+            self._owners[key[1]].store.put(keys.ONWARD + key[1:], encode((1, links)))
+        if self._recent_bytes > _RECENT_BYTES:
+            self._recent, self._recent_bytes = {}, 0
+        for url in links:
+            if self._recent.get(url, depth + 1) > depth:
+                self._recent[url] = depth
+                self._recent_bytes += len(url)
+                self._admit(Entry(url, depth, -depth, key))
+
+    def read_document(self, key: bytes, logged: Logged) -> None:
+        """The link log has neither a page's embeds nor its feeds, nor what a revisit compares."""
+        worker, depth = self._owners[key[1]], logged.depth + 1
+        record, page = worker.record(key), None
+        if record is None or record.state is not State.FETCHED:
+            return
+        exchange, body = self._read(logged.position)
+        if not worker.is_sound and record.marks == Marks():
+            record.marks = marks_of(exchange, body) if exchange else record.marks
+            record.archived = record.archived if exchange else None
+            worker.store.put(key, encode(record))
+            worker.save_if_laden()
+        if logged.kind != "page":
+            return
+        self._find_sitemaps(origin_of(logged.url), depth, key)
+        has_links = self._sources.is_marked(b"links" + key)
+        with suppress(ParserError):
+            page = Document(logged.url, body, exchange.content_type) if exchange else None
+            if page:
+                self._follow(key, depth, [] if has_links else page.links)
+                self._add_embeds(page, depth, key)
+        if page is None and has_links:
+            self.unread_pages += 1
+        elif page is None and not worker.is_sound:  # only the site can tell its links
+            worker.held.add(logged.url.encode())
+            worker.visit_again(key, record)
+
+    def _read(self, position: WarcPosition | None) -> tuple[Exchange | None, bytes]:
+        if position:
+            with suppress(UserError):
+                exchange = read_exchange(self._folder, position, defaults.DOWNLOAD_MAXSIZE)
+                encodings = exchange.headers.get(b"content-encoding", ())
+                body, _ = decode_content(exchange.body, encodings, defaults.DOWNLOAD_MAXSIZE)
+                return exchange, body
+        return None, b""
+
+    def _add_embeds(self, page: Document, depth: int, via: bytes) -> None:
+        for url, (kind, alt) in page.embeds.items() if self._media else ():
+            if kind is None or kind in self._media:
+                hints = {"referrer": page.url, "alt": alt, "media": kind}
+                self._admit(Entry(url, depth, -depth, via, lane=MEDIA, hints=hints))
+        for url in page.feeds:
+            self._add_sitemap(url, LINKED, depth, via)
+
+    def _find_sitemaps(self, origin: str, depth: int, via: bytes) -> None:
+        """A run looks for them at an origin's first response, but none may be left to come."""
+        if self._sources.is_marked(mark := f"{depth} {origin}".encode()):
+            return
+        self._sources.mark(mark)
+        robots = self._sources.answer(key_of(f"{origin}/robots.txt"))
+        if robots and (robots := self._chain(robots)[-1]).status == 200:
+            for name in RobotsRules(self._read(robots.archived.position)[1], "").sitemaps:
+                if url := normalize(name, origin):
+                    self._add_sitemap(url, IN_ROBOTS, depth, via)
+        self._add_sitemap(f"{origin}/sitemap.xml", USUAL, depth, via)
+
+    def _add_sitemap(self, url: str, source: str, depth: int, via: bytes) -> None:
+        max_depth = self._bounds.max_depth
+        if self._finds_sitemaps and (max_depth is None or depth <= max_depth):
+            self._admit(Entry(url, depth, LISTED, via, hints={SITEMAP: source, "nesting": 0}))
+
+    def _chain(self, answer: Answer) -> list[Answer]:
+        chain = [answer]
+        while len(chain) <= _MOST_REDIRECTS and (target := chain[-1].location):
+            if (following := self._sources.answer(key_of(target))) is None:
+                break
+            chain.append(following)
+        return chain
+
+    def _admit(self, entry: Entry) -> None:
+        worker = self._owners[(key := key_of(entry.url))[1]]
+        worker.save_if_laden()
+        record, answer = worker.record(key), self._sources.answer(key)
+        if record and record.marks and not record.via and 0 < entry.depth <= record.depth:
+            worker.store.put(key, encode(record := replace(record, via=entry.via)))
+        # A loop of redirects may only have been setting a cookie, so it is tried again.
+        is_redirect = answer and answer.location and len(self._chain(answer)) <= _MOST_REDIRECTS
+        is_error = answer and answer.status >= 400 and not (entry.hints and SITEMAP in entry.hints)
+        is_open = record is None or (record.state is State.QUEUED and not worker.is_sound)
+        if is_open and answer and (is_redirect or is_error):
+            worker.put_record(key, record := _record_without_item(entry, answer))
+        elif not (record and record.state in (State.FETCHED, State.FAILED)):
+            self._admissions[worker].admit_here(entry)
+        if is_redirect and answer and answer.location and record and record.cause == "redirects":
+            self._admit(replace(entry, url=answer.location, via=key))
+
+    def recount(self, workers: list[Worker]) -> None:
+        """A page was counted by the worker that fetched it, which may no longer own its host."""
+        for worker in workers:
+            fetched = (r.cause for _, r in worker.records() if r.state is State.FETCHED)
+            counts = Counter(f"fetched/{cause}" for cause in fetched)
+            for name in {*counts, *(name for name in worker.tally if name.startswith("fetched/"))}:
+                worker.tally[name] = counts[name]
+
+
+def _record_without_item(entry: Entry, answer: Answer) -> UrlRecord:
+    if answer.location:
+        record = UrlRecord.of(entry, State.FETCHED, "redirects")
+    else:
+        record = UrlRecord.of(entry, State.FAILED, f"HTTP {answer.status}")
+    record.fetched_at, record.status = answer.date, answer.status
+    record.archived, record.checksum = answer.archived.position, answer.archived.checksum
+    return record
