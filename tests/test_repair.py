@@ -33,6 +33,7 @@ from webcrawl.storage.warc import iter_responses
 from webcrawl.testing import Reply, Web, tree
 from webcrawl.testing.folders import FolderWriter
 from webcrawl.testing.media import image_file
+from webcrawl.testing.redis_server import RedisServer
 
 ITEMS, WARC, LINKS = "items/0-00000.jsonl", "warc/0-00000.warc.gz", "links/0-00000.jsonl.zst"
 
@@ -197,14 +198,14 @@ def test_damaged_records_are_set_aside_and_lost_items_come_once_more(stopped, st
         for piece in sorted(folder.glob(f"aside/*/{name.partition('/')[2]}.[0-9]*")):
             start, end = map(int, piece.suffix[1:].split("-"))
             whole[start:end] = piece.read_bytes()
-        assert whole == damaged[folder / name]
+        assert whole.startswith(damaged[folder / name])
     assert Crawl(folder).count("page") + Crawl(folder).count("image") == len(logged(folder)) < 14
 
     stopped.run(max_pages=100)
     assert stopped.urls() == logged(folder) == stopped.wanted
     assert len({stopped.site.url(target) for target in stopped.site.requested()} & set(had)) <= 2
     assert export(Crawl(folder), stopped.home / "all.wacz") >= len(stopped.wanted)
-    assert export(Crawl(folder), stopped.home / "links.csv", links=True) > 20
+    assert len({page.url for page in Crawl(folder).links()}) >= len(stopped.wanted) - 3
 
 
 def test_damage_that_shows_only_in_a_later_read_has_no_traceback(stopped):
@@ -360,6 +361,21 @@ def test_a_repair_leaves_a_sound_or_running_crawl_alone(stopped):
     folder.release()
     assert repair(stopped.folder) == [f"{stopped.folder} is sound: nothing was changed"]
     assert contents(stopped.home) == before
+
+
+def test_a_node_that_lost_its_store_goes_on_from_redis(web, crawls, tmp_path, missing):
+    if not shutil.which("redis-server"):
+        missing("redis-server is not installed")
+    urls = tree(site := web.site(), 12)
+    with RedisServer(tmp_path) as redis:
+        crawls.run(seeds=site.url(), REDIS_URL=redis.url, max_pages=5)
+        remove("state", "status")(crawls.folder)
+        with pytest.raises(DamageError, match="state is missing"):
+            check(crawls.folder)
+        repair(crawls.folder)
+        crawls.run(REDIS_URL=redis.url, max_pages=100)
+    assert crawls.urls() == logged(crawls.folder) == sorted(urls)
+    assert crawls.committed("fetched/pages") == 12
 
 
 def test_a_mining_spider_reads_its_archive_again(web, crawls):

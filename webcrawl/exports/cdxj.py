@@ -40,8 +40,10 @@ def archives(crawl: Crawl, until: Cursor) -> list[Archive]:
         if name.startswith("warc/") and length
     ]
     for source, path, length in files:
-        if not path.is_file() or path.stat().st_size < length:
-            raise DamageError(source.path, f"{path} is missing or cut short: it had {length} bytes")
+        if not path.is_file():  # a repair takes it to have been moved away
+            raise DamageError(source.path, f"{path} is missing: if lost, put an empty file there")
+        if path.stat().st_size < length:
+            raise DamageError(source.path, f"{path} is cut short: it had {length} bytes")
     uses = Counter(path.name for _, path, _ in files)
     return [
         Archive(path, length, path.name if uses[path.name] == 1 else f"{source.id}-{path.name}")

@@ -8,17 +8,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from webcrawl import defaults
 from webcrawl.arguments import read_bounds
 from webcrawl.errors import UserError
-from webcrawl.exchange import Exchange, WarcPosition
-from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
 from webcrawl.features.media import wanted_kinds
 from webcrawl.features.sitemaps import IN_ROBOTS, LINKED, USUAL
@@ -27,19 +23,18 @@ from webcrawl.frontier.admission import Admission
 from webcrawl.frontier.comparison import marks_of
 from webcrawl.frontier.records import MEDIA, PAGES, SITEMAP, Entry, Marks, State, UrlRecord, encode
 from webcrawl.frontier.versions import GONE
-from webcrawl.net.encodings import decode_content
 from webcrawl.policies.importance import LISTED
 from webcrawl.policies.robots import RobotsRules
-from webcrawl.repair.sources import CAUSES, Answer, Logged, Sources, key_of
+from webcrawl.repair.pages import parse, read_archived
+from webcrawl.repair.sources import CAUSES, HAS_LINKS, IS_TARGET, Answer, Logged, Sources, key_of
 from webcrawl.repair.workers import AGAIN, Worker
 from webcrawl.seeds.reader import read_seeds
 from webcrawl.storage.folder import Manifest
 from webcrawl.storage.links import PageLinks
-from webcrawl.storage.warc import read_exchange
 from webcrawl.urls import host_of, normalize, origin_of
 
 _MOST_REDIRECTS = 20
-_RECENT_BYTES = 8 * 2**20
+_RECENT_BYTES = 4 * 2**20
 
 
 class BroadFrontier:
@@ -98,11 +93,11 @@ class BroadFrontier:
         """Those in the manifest, and any of earlier runs that gave a document."""
         for _, answer in self._sources.answers():
             if answer.location:
-                self._sources.mark(b"target" + key_of(answer.location))
+                self._sources.mark(IS_TARGET + key_of(answer.location))
         for key, logged in self._sources.documents():
             if not logged.depth:
                 # Where a seed redirects is in scope, but may not be at a private address.
-                self._widen(logged.url, is_seed=not self._sources.is_marked(b"target" + key))
+                self._widen(logged.url, is_seed=not self._sources.is_marked(IS_TARGET + key))
         for url in self._seeds(on_bad):
             self._widen(url, is_seed=True)
             self._admit(Entry(url))
@@ -130,18 +125,16 @@ class BroadFrontier:
 
     def follow_logged(self, page: PageLinks) -> None:
         worker = self._owners[(key := key_of(page.url))[1]]
-        self._sources.mark(b"links" + key)
         if (record := worker.record(key)) is None:  # the next run finds it, and reads it again
             return
         host = worker.frontier.hosts[host_of(page.url)]
         entry = worker.frontier.waiting_entry(host, record)
         if entry and entry.request is None and entry.priority < AGAIN:
             worker.frontier.promote(host, key, record, replace(entry, priority=AGAIN))
-        self._follow(key, record.depth + 1, [url for url, _ in page.links])
-
-    def _follow(self, key: bytes, depth: int, links: list[str]) -> None:
+        depth, links = record.depth + 1, [url for url, _ in page.links]
         if self._bounds.max_depth is not None and depth > 1 and links:  # see `Shortcuts`
-            self._owners[key[1]].store.put(keys.ONWARD + key[1:], encode((1, links)))
+            worker.store.put(keys.ONWARD + key[1:], encode((1, links)))
+        worker.save_if_laden()
         if self._recent_bytes > _RECENT_BYTES:
             self._recent, self._recent_bytes = {}, 0
         for url in links:
@@ -153,10 +146,10 @@ class BroadFrontier:
     def read_document(self, key: bytes, logged: Logged) -> None:
         """The link log has neither a page's embeds nor its feeds, nor what a revisit compares."""
         worker, depth = self._owners[key[1]], logged.depth + 1
-        record, page = worker.record(key), None
+        record = worker.record(key)
         if record is None or record.state is not State.FETCHED:
             return
-        exchange, body = self._read(logged.position)
+        exchange, body = read_archived(self._folder, logged.position)
         if not worker.is_sound and record.marks == Marks():
             record.marks = marks_of(exchange, body) if exchange else record.marks
             record.archived = record.archived if exchange else None
@@ -165,26 +158,13 @@ class BroadFrontier:
         if logged.kind != "page":
             return
         self._find_sitemaps(origin_of(logged.url), depth, key)
-        has_links = self._sources.is_marked(b"links" + key)
-        with suppress(ParserError):
-            page = Document(logged.url, body, exchange.content_type) if exchange else None
-            if page:
-                self._follow(key, depth, [] if has_links else page.links)
-                self._add_embeds(page, depth, key)
-        if page is None and has_links:
+        if page := parse(exchange, body):
+            self._add_embeds(page, depth, key)
+        elif self._sources.is_marked(HAS_LINKS + key):
             self.unread_pages += 1
-        elif page is None and not worker.is_sound:  # only the site can tell its links
+        elif not worker.is_sound:  # only the site can tell its links
             worker.held.add(logged.url.encode())
             worker.visit_again(key, record)
-
-    def _read(self, position: WarcPosition | None) -> tuple[Exchange | None, bytes]:
-        if position:
-            with suppress(UserError):
-                exchange = read_exchange(self._folder, position, defaults.DOWNLOAD_MAXSIZE)
-                encodings = exchange.headers.get(b"content-encoding", ())
-                body, _ = decode_content(exchange.body, encodings, defaults.DOWNLOAD_MAXSIZE)
-                return exchange, body
-        return None, b""
 
     def _add_embeds(self, page: Document, depth: int, via: bytes) -> None:
         for url, (kind, alt) in page.embeds.items() if self._media else ():
@@ -201,7 +181,8 @@ class BroadFrontier:
         self._sources.mark(mark)
         robots = self._sources.answer(key_of(f"{origin}/robots.txt"))
         if robots and (robots := self._chain(robots)[-1]).status == 200:
-            for name in RobotsRules(self._read(robots.archived.position)[1], "").sitemaps:
+            _, body = read_archived(self._folder, robots.archived.position)
+            for name in RobotsRules(body, "").sitemaps:
                 if url := normalize(name, origin):
                     self._add_sitemap(url, IN_ROBOTS, depth, via)
         self._add_sitemap(f"{origin}/sitemap.xml", USUAL, depth, via)

@@ -53,8 +53,8 @@ def _next(manifest: Manifest, plan: Plan, outcome: Outcome) -> Iterator[str]:
 def _lost(manifest: Manifest, plan: Plan, outcome: Outcome) -> Iterator[str]:
     if plan.losses("warc"):
         yield "the responses in the archive's damaged parts; a page that has its item is left so"
-    if plan.losses("links"):
-        yield "the link graph's lines in its damaged parts"
+    if plan.losses("links") and (outcome.unlinked_pages or manifest.shared):
+        yield "part of the link graph"
     if plan.losses("items"):
         count = lost_items(plan)
         items = counted(count, "item") if count else "the items in the damaged parts"

@@ -18,6 +18,8 @@ from webcrawl.storage.warc_http import parse_headers, request_key
 from webcrawl.urls import host_of, normalize
 
 _DOCUMENTS, _ANSWERS, _MARKS = b"d", b"a", b"m"
+#: Put before a key, for `mark`: it has a line in the link log, or a redirect leads to it.
+HAS_LINKS, IS_TARGET = b"links", b"target"
 #: Where each kind of item is counted.
 CAUSES = {"page": "pages", "image": "images", "video": "videos", "pdf": "PDFs"}
 

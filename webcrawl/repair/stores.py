@@ -16,9 +16,11 @@ from webcrawl.display import timestamp
 from webcrawl.frontier import keys
 from webcrawl.frontier.ledger import PAGE
 from webcrawl.frontier.records import State
+from webcrawl.frontier.versions import GONE
 from webcrawl.repair.broad import BroadFrontier
+from webcrawl.repair.pages import log_links
 from webcrawl.repair.plan import Plan, WriterPlan
-from webcrawl.repair.sources import CAUSES, Sources, document_in
+from webcrawl.repair.sources import CAUSES, HAS_LINKS, Sources, document_in, key_of
 from webcrawl.repair.workers import Worker
 from webcrawl.storage.disk import sync_folder
 from webcrawl.storage.folder import CrawlFolder, Manifest, Status
@@ -35,7 +37,9 @@ class Outcome:
     statuses: dict[str, Status] = field(default_factory=dict)
     #: The pages that will be read again for their items.
     again: int = 0
+    #: Pages that are not in the archive, and those of them that are not in the link log either.
     unread_pages: int = 0
+    unlinked_pages: int = 0
     #: Why the seeds could not be read, if they could not.
     seed_problems: list[str] = field(default_factory=list)
     #: Only the spider's own code can find its requests again.
@@ -130,16 +134,19 @@ class Rebuild:
 
     def _amend_broad(self) -> None:
         plan, path, sources = self._plan, self._folder.path, self._sources
-        if not (plan.has_lost_queues or plan.losses("items")):
+        if not (plan.has_lost_queues or plan.losses("items") or plan.losses("links")):
             return
         for line in self._counted("Reading the items", iter_lines(path, plan.lengths)):
             if logged := document_in(line):
                 sources.add_document(logged)
-            else:  # a pipeline has reshaped it, so its page will seem to have no item
+            elif plan.has_lost_queues or plan.losses("items"):
+                # A pipeline has reshaped it, so its page will seem to have no item.
                 self._hold(line)
         for worker in self._workers:
             if plan.losses("items") or not worker.is_sound:
                 self._queue_itemless(worker)
+        if plan.has_lost_queues or plan.losses("links"):
+            self._restore_links()
         if not plan.has_lost_queues:
             return
         frontier = BroadFrontier(path, self._manifest, sources, self._owners)
@@ -152,6 +159,27 @@ class Rebuild:
             frontier.read_document(key, logged)
         frontier.recount(self._workers)
         self._outcome.unread_pages = frontier.unread_pages
+
+    def _restore_links(self) -> None:
+        path, sources, worker = self._folder.path, self._sources, self._workers[0]
+
+        def mark_logged(after: dict[str, int]) -> None:
+            for page in iter_links(path, self._plan.lengths, after):
+                sources.mark(HAS_LINKS + key_of(page.url))
+
+        mark_logged({})
+        before = self._plan.lengths
+        pages = (
+            logged
+            for key, logged in self._counted("Restoring the links", sources.documents())
+            if logged.kind == "page"
+            and logged.change != GONE
+            and not sources.is_marked(HAS_LINKS + key)
+        )
+        worker.plan.lengths, self._outcome.unlinked_pages = log_links(
+            path, worker.name, worker.plan.lengths, pages
+        )
+        mark_logged(before)
 
     def _queue_itemless(self, worker: Worker) -> None:
         for key, record in worker.records():
