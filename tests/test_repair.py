@@ -191,6 +191,8 @@ def test_damaged_records_are_set_aside_and_lost_items_come_once_more(stopped, st
     for damage in store, zero(ITEMS, 0.3), cut(ITEMS, 0.8), zero(WARC, 0.6), zero(LINKS, 0.3):
         damage(folder)
     damaged = contents(folder)
+    with pytest.raises(DamageError):
+        export(Crawl(folder), stopped.home / "items.jsonl")
 
     repair(folder)
     for name in ITEMS, WARC, LINKS:
@@ -204,6 +206,8 @@ def test_damaged_records_are_set_aside_and_lost_items_come_once_more(stopped, st
     stopped.run(max_pages=100)
     assert stopped.urls() == logged(folder) == stopped.wanted
     assert len({stopped.site.url(target) for target in stopped.site.requested()} & set(had)) <= 2
+    assert export(Crawl(folder), stopped.home / "items.jsonl") == len(stopped.wanted)
+    assert b"\n " not in (stopped.home / "items.jsonl").read_bytes()
     assert export(Crawl(folder), stopped.home / "all.wacz") >= len(stopped.wanted)
     assert len({page.url for page in Crawl(folder).links()}) >= len(stopped.wanted) - 3
 

@@ -48,7 +48,7 @@ class Items(Rows):
         return (line.item().fields for line in self._lines(stage))
 
     def json_lines(self, stage: str) -> Iterator[bytes]:
-        return (line.data for line in self._lines(stage))
+        return (line.checked() for line in self._lines(stage))
 
     def _lines(self, stage: str) -> Iterator[Line]:
         if self._snapshot:

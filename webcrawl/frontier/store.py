@@ -186,7 +186,8 @@ class Store:
             newest = islice(reversed(self._open.values()), count - self._measured)
             self._open_bytes += sum(map(len, filter(None, newest)))
         self._measured = count
-        return count > _MOST_CHANGES or self._open_bytes > _MOST_BYTES
+        # After damage too, as that commit fails, which ends the crawl.
+        return count > _MOST_CHANGES or self._open_bytes > _MOST_BYTES or bool(self._damage)
 
     def seal(self) -> Changes:
         """Fix the changes that the next `write_sealed` commits."""

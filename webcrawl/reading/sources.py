@@ -18,6 +18,8 @@ from webcrawl.storage.outputs import sizes_on_disk
 #: A length for each file of each folder. It is plain JSON, and {} is the start of any crawl.
 Cursor = Mapping[str, int]
 
+_decode_raw = msgspec.json.Decoder(msgspec.Raw).decode
+
 
 class Source:
     """One folder. Its id stays the same when the folder is moved."""
@@ -64,6 +66,13 @@ class Line(NamedTuple):
         except (ValueError, RecursionError) as error:
             raise self.damaged(error) from None
         return Item(fields if isinstance(fields, dict) else {"value": fields}, self.source.path)
+
+    def checked(self) -> bytes:
+        """Its bytes, without a repair's filler. Raises if they are not JSON."""
+        try:
+            return bytes(_decode_raw(self.data)) + b"\n"
+        except (ValueError, RecursionError) as error:
+            raise self.damaged(error) from None
 
     def damaged(self, error: Exception) -> DamageError:
         path = self.source.path / self.file.partition("/")[2]

@@ -33,7 +33,8 @@ def _found(folder: Path, plan: Plan) -> Iterator[str]:
     causes = [*(writer.cause for writer in plan.writers.values()), plan.mailbox]
     yield from filter(None, dict.fromkeys(causes))
     for name, damage in plan.losses().items():
-        parts = [f"cut at byte {damage.end:,}" if damage.size else "missing"] * damage.is_cut
+        tail = f"cut or damaged from byte {damage.end:,} on" if damage.size else "missing or empty"
+        parts = [tail] * damage.is_cut
         if holes := damage.holes:
             size = sum(end - start for start, end in holes)
             parts.insert(0, f"damaged in {counted(len(holes), 'place')} ({size:,} bytes)")
@@ -52,7 +53,7 @@ def _next(manifest: Manifest, plan: Plan, outcome: Outcome) -> Iterator[str]:
 
 def _lost(manifest: Manifest, plan: Plan, outcome: Outcome) -> Iterator[str]:
     if plan.losses("warc"):
-        yield "the responses in the archive's damaged parts; a page that has its item is left so"
+        yield "the responses in the archive's damaged parts"
     if plan.losses("links") and (outcome.unlinked_pages or manifest.shared):
         yield "part of the link graph"
     if plan.losses("items"):
