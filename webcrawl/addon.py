@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import re
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -14,9 +13,10 @@ from scrapy.utils.reactor import is_reactor_installed
 
 from webcrawl import __version__, defaults
 from webcrawl.components.cluster.migration import replace_scrapy_redis
-from webcrawl.components.reporting.logs import report_user_error
-from webcrawl.components.startup import options
-from webcrawl.components.startup.opening import Configurable
+from webcrawl.components.internals import launch
+from webcrawl.components.reporting.logs import report_user_errors
+from webcrawl.components.seeded import SeededSpider
+from webcrawl.components.startup import options, setting_checks
 from webcrawl.errors import UserError
 from webcrawl.feeds import split_feeds
 
@@ -71,28 +71,35 @@ class Addon:
     @classmethod
     def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
         """Only what a process has one of, since some of its spiders may do without the add-on."""
+        report_user_errors()
+        setting_checks.check_process_settings(settings)
         settings.set("ASYNCIO_EVENT_LOOP", defaults.ASYNCIO_EVENT_LOOP, "addon")
         _accept_existing_loop(settings)
         _quieten_log(settings)
 
     def update_settings(self, settings: Settings) -> None:
         crawler, inspecting = self._crawler, options.is_inspection()
-        if crawler.spider is None:  # the shell makes it only for the first download
+        report_user_errors()
+        only_shown = launch.command_name() == "settings"
+        # The shell makes it only for the first download.
+        if crawler.spider is None and not only_shown:
             crawler.spider = crawler.spidercls.from_crawler(crawler)
-        ordinary = not isinstance(crawler.spider, Configurable)
+        ordinary = not issubclass(crawler.spidercls, SeededSpider)
         # The loop is chosen by now, and with it the loop setting.
         untouched = ("ASYNCIO_EVENT_LOOP", *(_LEFT_AS_IN_SCRAPY if ordinary else ()))
         for name, value in vars(defaults).items():
             if name.isupper() and name not in untouched:
                 settings.set(name, value, "addon")
+        setting_checks.check_settings(settings, strict=not ordinary)
         _accept_existing_loop(settings)
         _check_reactor(settings)
+        replace_scrapy_redis(settings)
+        setting_checks.check_imports(settings, strict=not ordinary)
         _quieten_log(settings)
         if (settings.getpriority("USER_AGENT") or 0) <= SETTINGS_PRIORITIES["addon"]:
             settings.set("USER_AGENT", _user_agent(settings["CRAWL_CONTACT"]), "addon")
         _replace_components(settings, ordinary=ordinary)
         _limit_schemes(settings, local=ordinary or inspecting)
-        replace_scrapy_redis(settings)
         if ordinary or inspecting:
             settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + "start.SeedHosts"] = 0
         if inspecting:
@@ -100,8 +107,9 @@ class Addon:
         if options.replay_folders(settings):
             _go_offline(settings)
         settings["FEED_EXPORTERS_BASE"]["csv"] = "webcrawl.feeds.exporters.SpreadsheetCsvExporter"
-        local, others = split_feeds(settings)
-        _force(settings, LOCAL_FEEDS=local, FEEDS=others)
+        if not only_shown:
+            local, others = split_feeds(settings)
+            _force(settings, LOCAL_FEEDS=local, FEEDS=others)
 
     def _leave_no_trace(self, settings: Settings) -> None:
         self._scratch = TemporaryDirectory(prefix="webcrawl-", ignore_cleanup_errors=True)
@@ -138,7 +146,6 @@ def _check_reactor(settings: BaseSettings) -> None:
 
 
 def _quieten_log(settings: BaseSettings) -> None:
-    logging.getLogger("asyncio").addFilter(report_user_error)
     settings.set("LOG_LEVEL", defaults.LOG_LEVEL, "addon")
     debugging = str(settings["LOG_LEVEL"]) in ("DEBUG", "10")
     chosen_by = settings.getpriority("LOG_LEVEL")

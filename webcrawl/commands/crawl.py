@@ -1,4 +1,4 @@
-"""Scrapy's `crawl`, with a plain message for a spider that does not exist."""
+"""Scrapy's `crawl`, with a plain message for a bad setting or a spider that does not exist."""
 
 from __future__ import annotations
 
@@ -7,8 +7,14 @@ import argparse
 from scrapy.commands import crawl
 from scrapy.exceptions import UsageError
 
+from webcrawl.components.startup.setting_checks import check_assignments
+
 
 class Command(crawl.Command):
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        check_assignments(opts.set)
+        super().process_options(args, opts)
+
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.crawler_process is not None
         names = sorted(self.crawler_process.spider_loader.list())

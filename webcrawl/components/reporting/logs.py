@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import sys
+from functools import cache
+from types import TracebackType
 from typing import Any, Self
 
 from scrapy import logformatter
@@ -37,11 +39,31 @@ class LogFormatter(logformatter.LogFormatter):
         return result
 
 
-def report_user_error(record: logging.LogRecord) -> bool:
-    """A filter for asyncio's logger, which is where an error that stops a crawl's start ends."""
+@cache
+def report_user_errors() -> None:
+    """From now on, a UserError that nothing catches is one line."""
+    # An error that stops a crawl's start ends in one of these loggers.
+    for name in "asyncio", "twisted":
+        logging.getLogger(name).addFilter(_is_no_user_error)
+    usual_hook = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if isinstance(error, UserError):
+            _report(error)
+        else:
+            usual_hook(kind, error, trace)
+
+    sys.excepthook = hook
+
+
+def _is_no_user_error(record: logging.LogRecord) -> bool:
     if record.exc_info and isinstance(error := record.exc_info[1], UserError):
-        print(f"error: {error}", file=sys.stderr)
-        if isinstance(get_scrapy_root_handler(), logging.FileHandler):
-            logging.getLogger(__name__).error("%s", error)
+        _report(error)
         return False
     return True
+
+
+def _report(error: UserError) -> None:
+    print(f"error: {error}", file=sys.stderr)
+    if isinstance(get_scrapy_root_handler(), logging.FileHandler):
+        logging.getLogger(__name__).error("%s", error)

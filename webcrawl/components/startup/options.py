@@ -1,9 +1,7 @@
-"""Reads and checks the settings that the policies need, before any request."""
+"""Reads the settings that the policies need."""
 
 from __future__ import annotations
 
-import difflib
-import math
 import os
 import re
 import resource
@@ -13,50 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from scrapy import Spider
-from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
+from scrapy.settings import BaseSettings
 
 from webcrawl import defaults
 from webcrawl.components.internals import launch
+from webcrawl.components.startup.setting_checks import check_settings as check_settings
+from webcrawl.components.startup.setting_checks import check_spelling as check_spelling
 from webcrawl.errors import UserError
 from webcrawl.policies.politeness import Politeness
 from webcrawl.shards import SHARDS
 
 #: The store, the outputs, the decoders and the rest.
 _OTHER_OPEN_FILES = 400
-
-
-def check_settings(settings: BaseSettings) -> None:
-    """Each setting must be of the same kind as its default."""
-    for name, default in vars(defaults).items():
-        if not name.isupper() or not isinstance(default, int | float):
-            continue
-        read: Callable[[str], float] = settings.getfloat
-        wanted = "a number, 0 or more"
-        if isinstance(default, bool):
-            read, wanted = settings.getbool, "True or False"
-        elif isinstance(default, int):
-            read, wanted = settings.getint, "a whole number, 0 or more"
-        try:
-            valid = 0 <= read(name) < math.inf
-        except (ValueError, TypeError):
-            valid = False
-        if not valid:
-            raise UserError(f"{name} must be {wanted}, not {settings[name]!r}")
-    for name in "AUTOTHROTTLE_TARGET_CONCURRENCY", "CONCURRENT_REQUESTS_PER_DOMAIN", "SHARD_LEASE":
-        if not settings.getfloat(name):
-            raise UserError(f"{name} must be more than 0")
-
-
-def check_spelling(settings: BaseSettings) -> None:
-    """Any name can be a setting, but one that is a letter away from a known one is a slip."""
-    known = {
-        name for names in (defaults, default_settings) for name in vars(names) if name.isupper()
-    }
-    for name in set(settings) - known:
-        if settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"] and (
-            close := difflib.get_close_matches(name.upper(), known, 1, 0.94)
-        ):
-            raise UserError(f"There is no setting {name}: did you mean {close[0]}?")
 
 
 def connections_to_keep(settings: BaseSettings) -> int:

@@ -1,0 +1,295 @@
+"""Checks every known setting before anything is written or requested.
+
+A setting is of the same kind as its default, unless it is listed here. The checks are strict for
+webcrawl's own spiders and commands. In another project, they let pass what Scrapy would.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings, default_settings
+from scrapy.utils.misc import load_object
+from scrapy.utils.reactor import is_reactor_installed
+
+from webcrawl import defaults
+from webcrawl.components.internals import launch
+from webcrawl.components.reporting.logs import report_user_errors
+from webcrawl.components.startup.setting_kinds import (
+    Kind,
+    anything,
+    as_number,
+    boolean,
+    encoding,
+    header_value,
+    importable,
+    list_of,
+    log_format,
+    log_level,
+    number,
+    one_of,
+    optional,
+    path,
+    refusal,
+    table,
+    unless_empty,
+    writable_file,
+)
+from webcrawl.errors import UserError
+
+_OURS = {name: value for name, value in vars(defaults).items() if name.isupper()}
+_SCRAPYS = {name: value for name, value in vars(default_settings).items() if name.isupper()}
+_ADDON = "webcrawl.addon.Addon"
+
+_COMPONENTS = (
+    "ADDONS",
+    "BROAD_FEATURES",
+    "DOWNLOADER_MIDDLEWARES",
+    "EXTENSIONS",
+    "ITEM_PIPELINES",
+    "SPIDER_CONTRACTS",
+    "SPIDER_MIDDLEWARES",
+)
+_CLASS_TABLES = (
+    "DOWNLOAD_HANDLERS",
+    "DOWNLOAD_HANDLERS_BY_NAME",
+    "FEED_EXPORTERS",
+    "FEED_STORAGES",
+    "MEDIA_STORAGES",
+)
+
+
+def _with_bases(*names: str) -> list[str]:
+    return [*names, *(base for name in names if (base := f"{name}_BASE") in _SCRAPYS)]
+
+
+def _positive(value: Any) -> Any:
+    if not float(number(float)(value) or 0):
+        raise refusal("more than 0", value)
+    return value
+
+
+def _slot(value: Any) -> Any:
+    amount = optional(as_number(float))
+    kinds = {"delay": amount, "jitter": amount, "concurrency": optional(as_number(int, 1))}
+    members = table(anything, anything, **kinds)(value) or {}
+    return {name: member for name, member in dict(members).items() if member is not None}
+
+
+def _slot_key(key: Any) -> Any:
+    if key not in ("concurrency", "delay", "jitter", "randomize_delay"):
+        raise ValueError(f"has {key!r}, where the choices are concurrency, delay and jitter")
+    return key
+
+
+def _module(name: Any) -> Any:
+    try:
+        import_module(name)
+    except (ImportError, ValueError, TypeError, AttributeError) as error:
+        raise ValueError(f"names {name!r}, which cannot be imported: {error}") from None
+    return name
+
+
+def _exception(value: Any) -> Any:
+    found = load_object(importable(value))
+    if not (isinstance(found, type) and issubclass(found, BaseException)):
+        raise refusal("an exception class", value)
+    return value
+
+
+_CODES = list_of(as_number(int, None))
+_ENCODING = unless_empty(encoding)
+_FEED_MODE = unless_empty(one_of("append", "create", "overwrite"))
+_FEED = table(
+    batch_item_count=as_number(int, None),
+    encoding=_ENCODING,
+    indent=optional(as_number(int, None)),
+    item_export_kwargs=table(),
+    postprocessing=list_of(anything),
+)
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(_with_bases(*_COMPONENTS), table(optional(as_number(float, None)))),
+    "ALLOWED_NETWORKS": optional(list_of(anything)),
+    "AUTOTHROTTLE_TARGET_CONCURRENCY": _positive,
+    "AWS_MAX_POOL_CONNECTIONS": number(int, None),
+    "BROAD_FEATURES": optional(table(optional(as_number(float, None)))),
+    "CONCURRENT_CONNECTIONS_PER_HANDLER": number(int),
+    "CONCURRENT_REQUESTS_PER_DOMAIN": number(int, 1),
+    "CONCURRENT_REQUESTS_PER_IP": number(int, None),
+    "CRAWL_CONTACT": optional(anything),
+    "CRAWL_DIR": unless_empty(path),
+    "CRAWLS_ROOT": path,
+    "DEFAULT_DROPITEM_LOG_LEVEL": log_level,
+    "DEFAULT_REQUEST_HEADERS": table(header_value, header_value),
+    "DNS_TIMEOUT": _positive,
+    "DOWNLOAD_SLOTS": table(_slot),
+    "FEED_EXPORT_ENCODING": _ENCODING,
+    "FEED_MODE": _FEED_MODE,
+    "FEEDS": table(_FEED),
+    "FORM_MAX_SUBMISSIONS": optional(unless_empty(number(int, 1))),
+    "HTTPCACHE_IGNORE_HTTP_CODES": _CODES,
+    "HTTPPROXY_AUTH_ENCODING": _ENCODING,
+    "JOBDIR": unless_empty(path),
+    "LOG_ENCODING": _ENCODING,
+    "LOG_LEVEL": log_level,
+    "LOG_LEVELS": table(optional(log_level)),
+    "MEMUSAGE_CHECK_INTERVAL_SECONDS": number(float),
+    "METRICS_PORT": optional(anything),
+    "REDIRECT_HTTP_CODES": _CODES,
+    "REDIS_PARAMS": table(),
+    "REDIS_URL": optional(anything),
+    "RESPONSE_ROUGH_SIZE": number(int, None),
+    "RETRY_GIVE_UP_LOG_LEVEL": log_level,
+    "RETRY_HTTP_CODES": _CODES,
+    "SHARD_LEASE": _positive,
+    "TELNETCONSOLE_ENABLED": boolean,
+    "TELNETCONSOLE_PORT": list_of(as_number(int, 0, 65535)),
+    "UPLOAD_TIMEOUT": number(float, None),
+    "USER_AGENT": header_value,
+}
+_STATUSES = list_of(as_number(int, 100, 999))
+_STRICT_KINDS: dict[str, Kind] = {
+    "CONCURRENT_ITEMS": number(int, 1),
+    "CONCURRENT_REQUESTS_PER_IP": number(int),
+    "DOWNLOAD_SLOTS": table(lambda slot: table(keys=_slot_key)(_slot(slot))),
+    "HTTPCACHE_IGNORE_HTTP_CODES": _STATUSES,
+    "HTTPERROR_ALLOWED_CODES": _STATUSES,
+    "LOG_FILE": unless_empty(writable_file),
+    "LOG_FORMAT": log_format,
+    "REACTOR_THREADPOOL_MAXSIZE": number(int, 1),
+    "REDIRECT_HTTP_CODES": _STATUSES,
+    "RETRY_HTTP_CODES": _STATUSES,
+}
+#: These may be negative.
+_SIGNED = (
+    "DEPTH_PRIORITY",
+    "FEED_EXPORT_INDENT",
+    "MEDIA_CACHE_SIZE",
+    "REDIRECT_PRIORITY_ADJUST",
+    "RETRY_PRIORITY_ADJUST",
+)
+
+_CLASSES = (
+    "DOWNLOADER",
+    "DUPEFILTER_CLASS",
+    "HTTPCACHE_POLICY",
+    "HTTPCACHE_STORAGE",
+    "ITEM_PROCESSOR",
+    "LOG_FORMATTER",
+    "REQUEST_FINGERPRINTER_CLASS",
+    "SCHEDULER",
+    "STATS_CLASS",
+)
+_IMPORTS: dict[str, Kind] = {
+    **dict.fromkeys(_CLASSES, importable),
+    **dict.fromkeys(_COMPONENTS, table(keys=importable)),
+    "FEED_URI_PARAMS": unless_empty(importable),
+    "RETRY_EXCEPTIONS": list_of(_exception),
+}
+#: Scrapy imports these only if it comes to need them.
+_STRICT_IMPORTS: dict[str, Kind] = dict.fromkeys(_CLASS_TABLES, table(unless_empty(importable)))
+#: What Scrapy imports before it knows the spider.
+_EARLY_IMPORTS: dict[str, Kind] = {
+    "ASYNCIO_EVENT_LOOP": unless_empty(importable),
+    "LOG_ROOT_FORMATTER": importable,
+    "SPIDER_LOADER_CLASS": importable,
+}
+
+#: By the start of their names: settings that Scrapy reads only in parts that few crawls use,
+_SELDOM_READ = ("AWS_", "FEED_STORAGE_", "FTP_", "HTTP2_", "HTTPX_", "MAIL_", "STATSMAILER_")
+#: and those that it reads only if the part is switched on, by NAME_ENABLED.
+_SWITCHED = ("HTTPCACHE", "MEMUSAGE", "METAREFRESH", "REMOTE_CONTROL", "RETRY", "TELNETCONSOLE")
+
+
+def check_assignments(assignments: Iterable[str]) -> None:
+    """For a command's `-s NAME=VALUE`, which Scrapy would read before it loads any add-on."""
+    report_user_errors()
+    for name, equals, value in (assignment.partition("=") for assignment in assignments):
+        if not equals:
+            continue
+        if isinstance(_SCRAPYS.get(name), dict):
+            _read(name, table(), value or "{}")
+        read = _read(name, _kind_of(name, strict=True), value)
+        if name == "ADDONS":
+            if (_read(name, _IMPORTS[name], read) or {}).get(_ADDON) is None:
+                raise UserError(f"ADDONS must keep {_ADDON}, which this project needs")
+        elif name == "SPIDER_MODULES":
+            _read(name, list_of(_module), value)
+
+
+def check_process_settings(settings: BaseSettings) -> None:
+    """Those that are used before there is a crawler. A spider may yet replace the others."""
+    early = ("LOG_", "FORCE_CRAWLER_PROCESS", "SPIDER_LOADER_", "TWISTED_REACTOR_ENABLED")
+    names = [name for name in _SCRAPYS if name.startswith(early)]
+    _apply(settings, {name: _kind_of(name, strict=False) for name in names})
+    _apply(settings, _EARLY_IMPORTS)
+    if launch.command_name() and settings.getbool("LOG_INSTALL_ROOT_HANDLER"):
+        _apply(settings, {"LOG_FILE": _STRICT_KINDS["LOG_FILE"]})
+
+
+def check_settings(settings: BaseSettings, *, strict: bool = False) -> None:
+    """Raises UserError for a value of the wrong kind, and mends one that is loosely spelt."""
+    _apply(settings, {f"{part}_ENABLED": boolean for part in _SWITCHED})
+    kinds = {name: _kind_of(name, strict=strict) for name in _SCRAPYS | _OURS | _KINDS}
+    _apply(settings, kinds, strict=strict)
+
+
+def check_imports(settings: Settings, *, strict: bool) -> None:
+    # An import can install a reactor, so none is made before Scrapy has installed its own.
+    if is_reactor_installed() or not settings.getbool("TWISTED_REACTOR_ENABLED"):
+        _apply(settings, _IMPORTS | (_STRICT_IMPORTS if strict else {}), strict=strict)
+
+
+def check_spelling(settings: BaseSettings) -> None:
+    """Any name can be a setting, but one that is a letter away from a known one is a slip."""
+    known = {*_OURS, *_SCRAPYS, *_KINDS}
+    for name in set(settings) - known:
+        if settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"] and (
+            close := difflib.get_close_matches(name.upper(), known, 1, 0.94)
+        ):
+            raise UserError(f"There is no setting {name}: did you mean {close[0]}?")
+
+
+def _kind_of(name: str, *, strict: bool) -> Kind:
+    if kind := (strict and _STRICT_KINDS.get(name)) or _KINDS.get(name):
+        return kind
+    default = _OURS.get(name, _SCRAPYS.get(name))
+    if isinstance(default, bool):
+        return boolean
+    if isinstance(default, int | float):
+        unsigned = name in _OURS or (strict and name not in _SIGNED)
+        return number(type(default), 0 if unsigned else None)
+    if isinstance(default, list):
+        return list_of(anything)
+    return table() if isinstance(default, dict) else anything
+
+
+def _apply(settings: BaseSettings, kinds: dict[str, Kind], *, strict: bool = True) -> None:
+    for name, kind in kinds.items():
+        value = settings[name]
+        if name not in settings or value is _OURS.get(name, _SCRAPYS.get(name, kind)):
+            continue
+        try:
+            read = _read(name, kind, value)
+        except UserError:
+            if strict or not _is_unread(name, settings):
+                raise
+        else:
+            if read is not value:
+                settings.set(name, read, settings.getpriority(name) or 0)
+
+
+def _read(name: str, kind: Kind, value: Any) -> Any:
+    try:
+        return kind(value)
+    except ValueError as error:
+        raise UserError(f"{name} {error}") from None
+
+
+def _is_unread(name: str, settings: BaseSettings) -> bool:
+    off = [f"{part}_" for part in _SWITCHED if not settings.getbool(f"{part}_ENABLED")]
+    return name not in _OURS and name.startswith((*_SELDOM_READ, *off))
