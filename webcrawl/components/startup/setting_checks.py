@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from importlib import import_module
+from importlib import import_module, metadata
+from importlib.util import find_spec
 from typing import Any
 
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings, default_settings
@@ -39,6 +40,7 @@ from webcrawl.components.startup.setting_kinds import (
     writable_file,
 )
 from webcrawl.errors import UserError
+from webcrawl.net.dns import checked_server
 
 _OURS = {name: value for name, value in vars(defaults).items() if name.isupper()}
 _SCRAPYS = {name: value for name, value in vars(default_settings).items() if name.isupper()}
@@ -93,6 +95,22 @@ def _module(name: Any) -> Any:
     return name
 
 
+def _findable(value: Any) -> Any:
+    """For a class that must not be imported yet, as its module may install a reactor."""
+    package = value.partition(".")[0] if isinstance(value, str) else ""
+    is_foreign = package not in ("", "scrapy", value) and find_spec(package)
+    return value if is_foreign else importable(value)
+
+
+def _package(name: Any) -> Any:
+    if str(name).lower() not in map(str.lower, default_settings.LOG_VERSIONS):
+        try:
+            metadata.version(str(name))
+        except (ImportError, ValueError):
+            raise refusal("an installed package", name) from None
+    return name
+
+
 def _exception(value: Any) -> Any:
     found = load_object(importable(value))
     if not (isinstance(found, type) and issubclass(found, BaseException)):
@@ -125,6 +143,7 @@ _KINDS: dict[str, Kind] = {
     "CRAWLS_ROOT": path,
     "DEFAULT_DROPITEM_LOG_LEVEL": log_level,
     "DEFAULT_REQUEST_HEADERS": table(header_value, header_value),
+    "DNS_SERVERS": list_of(checked_server),
     "DNS_TIMEOUT": _positive,
     "DOWNLOAD_SLOTS": table(_slot),
     "FEED_EXPORT_ENCODING": _ENCODING,
@@ -137,7 +156,8 @@ _KINDS: dict[str, Kind] = {
     "LOG_ENCODING": _ENCODING,
     "LOG_LEVEL": log_level,
     "LOG_LEVELS": table(optional(log_level)),
-    "MEMUSAGE_CHECK_INTERVAL_SECONDS": number(float),
+    "LOG_VERSIONS": list_of(_package),
+    "MEMUSAGE_CHECK_INTERVAL_SECONDS": _positive,
     "METRICS_PORT": optional(anything),
     "REDIRECT_HTTP_CODES": _CODES,
     "REDIS_PARAMS": table(),
@@ -156,6 +176,7 @@ _STRICT_KINDS: dict[str, Kind] = {
     "CONCURRENT_ITEMS": number(int, 1),
     "CONCURRENT_REQUESTS_PER_IP": number(int),
     "DOWNLOAD_SLOTS": table(lambda slot: table(keys=_slot_key)(_slot(slot))),
+    "DOWNLOAD_TIMEOUT": _positive,
     "HTTPCACHE_IGNORE_HTTP_CODES": _STATUSES,
     "HTTPERROR_ALLOWED_CODES": _STATUSES,
     "LOG_FILE": unless_empty(writable_file),
@@ -191,12 +212,17 @@ _IMPORTS: dict[str, Kind] = {
     "RETRY_EXCEPTIONS": list_of(_exception),
 }
 #: Scrapy imports these only if it comes to need them.
-_STRICT_IMPORTS: dict[str, Kind] = dict.fromkeys(_CLASS_TABLES, table(unless_empty(importable)))
+_STRICT_IMPORTS = {
+    **dict.fromkeys(_with_bases(*_COMPONENTS), table(keys=importable)),
+    **dict.fromkeys(_with_bases(*_CLASS_TABLES), table(unless_empty(importable))),
+}
 #: What Scrapy imports before it knows the spider.
 _EARLY_IMPORTS: dict[str, Kind] = {
     "ASYNCIO_EVENT_LOOP": unless_empty(importable),
     "LOG_ROOT_FORMATTER": importable,
     "SPIDER_LOADER_CLASS": importable,
+    "DNS_RESOLVER": _findable,
+    "TWISTED_DNS_RESOLVER": _findable,
 }
 
 #: By the start of their names: settings that Scrapy reads only in parts that few crawls use,
@@ -211,8 +237,6 @@ def check_assignments(assignments: Iterable[str]) -> None:
     for name, equals, value in (assignment.partition("=") for assignment in assignments):
         if not equals:
             continue
-        if isinstance(_SCRAPYS.get(name), dict):
-            _read(name, table(), value or "{}")
         read = _read(name, _kind_of(name, strict=True), value)
         if name == "ADDONS":
             if (_read(name, _IMPORTS[name], read) or {}).get(_ADDON) is None:
@@ -223,7 +247,13 @@ def check_assignments(assignments: Iterable[str]) -> None:
 
 def check_process_settings(settings: BaseSettings) -> None:
     """Those that are used before there is a crawler. A spider may yet replace the others."""
-    early = ("LOG_", "FORCE_CRAWLER_PROCESS", "SPIDER_LOADER_", "TWISTED_REACTOR_ENABLED")
+    early: tuple[str, ...] = (
+        "LOG_",
+        "FORCE_CRAWLER_PROCESS",
+        "SPIDER_LOADER_",
+        "TWISTED_REACTOR_ENABLED",
+    )
+    early += ("DNSCACHE_", "DNS_TIMEOUT", "REACTOR_THREADPOOL_")
     names = [name for name in _SCRAPYS if name.startswith(early)]
     _apply(settings, {name: _kind_of(name, strict=False) for name in names})
     _apply(settings, _EARLY_IMPORTS)
@@ -271,7 +301,12 @@ def _kind_of(name: str, *, strict: bool) -> Kind:
 def _apply(settings: BaseSettings, kinds: dict[str, Kind], *, strict: bool = True) -> None:
     for name, kind in kinds.items():
         value = settings[name]
-        if name not in settings or value is _OURS.get(name, _SCRAPYS.get(name, kind)):
+        default = _OURS.get(name, _SCRAPYS.get(name))
+        if (
+            name not in settings
+            or value is default
+            or (isinstance(default, dict) and value == default)
+        ):
             continue
         try:
             read = _read(name, kind, value)

@@ -75,7 +75,7 @@ def optional(kind: Kind) -> Kind:
 
 
 def unless_empty(kind: Kind) -> Kind:
-    return lambda value: value if value in (None, "") else kind(value)
+    return lambda value: None if value in (None, "") else kind(value)
 
 
 def one_of(*choices: str) -> Kind:
@@ -172,7 +172,8 @@ def table(values: Kind = anything, keys: Kind = anything, **named: Kind) -> Kind
 
     def check(value: Any) -> Any:
         try:
-            members = dict((json.loads(value) if isinstance(value, str) else value) or {})
+            given = json.loads(value.strip() or "{}") if isinstance(value, str) else value or {}
+            members = dict(given)
         except (ValueError, TypeError, RecursionError) as error:
             where = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
             raise ValueError(f'must be a table, such as {{"name": 1}} in JSON{where}') from None
