@@ -3,6 +3,7 @@ import gzip
 import os
 import random
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -111,11 +112,31 @@ def test_a_bad_line_costs_only_itself(saved):
     ]
 
 
-def test_a_cut_gzip_file_gives_what_it_has(saved):
+def test_a_cut_or_damaged_gzip_file_is_refused_before_its_first_seed(saved):
     data = gzip.compress("".join(f"s{n}.test\n" for n in range(9000)).encode())
-    urls, [problem] = read(saved(data[:-500]))
-    assert urls[:5000] == [f"https://s{n}.test/" for n in range(5000)]
-    assert "cannot read any further" in problem
+    chance = random.Random(3)
+    cuts = [data[:size] for size in (1, 5, 11, 200, len(data) - 500, len(data) - 1)]
+    spots = chance.sample(range(10, len(data)), 30)
+    flips = [data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :] for at in spots]
+    for content in cuts + flips:
+        with pytest.raises(UserError, match=r"seeds\.txt is cut short or damaged"):
+            check_seeds(saved(content))
+
+
+def test_a_pipe_that_is_cut_is_an_error_and_the_mended_one_goes_on(web, crawls, saved):
+    site = web.site()
+    first, last = site.page("/first"), site.page("/last")
+    filler = random.Random(1).randbytes(50_000).hex()
+    data = gzip.compress(f"{first}\n# {filler}\n{last}\n".encode())
+
+    with Path(saved(data[:-9000])).open("rb") as cut:
+        output = crawls.run(seeds="-", popen={"stdin": cut}, expect=1).output
+    with Path(saved(data)).open("rb") as whole:
+        crawls.run(seeds="-", popen={"stdin": whole})
+
+    assert "standard input is cut short or damaged" in output
+    assert "Traceback" not in output
+    assert crawls.urls() == [first, last]
 
 
 def test_plain_mistakes_are_refused_at_once(saved, tmp_path):
@@ -130,6 +151,7 @@ def test_plain_mistakes_are_refused_at_once(saved, tmp_path):
     binary = [
         b"PK\x03\x04\x14\0\0\0",
         "a.test".encode("utf-16"),
+        gzip.compress("a.test".encode("utf-16")),
         b"%PDF-1.7\n" + b"a\n" * 20 + bytes(9),
     ]
     for content in binary:

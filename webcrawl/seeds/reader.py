@@ -26,7 +26,8 @@ _STRAY_NULS = 2
 def read_seeds(spec: str, on_bad: Callable[[str], None]) -> Iterator[str]:
     """The normalised URLs of `spec`: URLs separated by commas, a file, or "-".
 
-    Each part that gives no URL is described to `on_bad`.
+    Each part that gives no URL is described to `on_bad`. A file that cannot be read to its end
+    raises UserError.
     """
     path = _as_path(spec)
     if spec != "-" and path is None:
@@ -37,8 +38,8 @@ def read_seeds(spec: str, on_bad: Callable[[str], None]) -> Iterator[str]:
                 on_bad(f"seed {shown(part)}: {why_not(part)}")
         return
     name = "standard input" if path is None else _printable(spec)
-    with _open(path, name) as file:
-        lines = _lines(file, name, on_bad)
+    with _open(path, name) as data:
+        lines = _lines(io.TextIOWrapper(data, "utf-8-sig", errors="replace"), name, on_bad)
         # A pipe's lines must not wait for later ones.
         sample = list(islice(lines, _SAMPLE_LINES)) if path and path.is_file() else []
         yield from SeedLines(name, on_bad, sample).urls(chain(sample, lines))
@@ -54,6 +55,8 @@ def check_seeds(spec: str) -> None:
             if _as_path(part):
                 raise UserError(f"Seeds are either URLs or one file, but {shown(part)} is a file.")
             raise UserError(f"The seed file {shown(part)} does not exist.")
+    else:
+        _check_whole(path, _printable(spec))
     problems: list[str] = []
 
     def note(problem: str) -> None:
@@ -67,6 +70,13 @@ def check_seeds(spec: str) -> None:
             raise UserError(f"There is no URL in {shown(spec)}.{first}")
     except _UndecidedError:
         return
+
+
+def _check_whole(path: Path, name: str) -> None:
+    """Only the checksum at its end shows that a gzipped file's lines are not garbled."""
+    with _open(path, name) as data:
+        while isinstance(data, gzip.GzipFile) and data.read(LONGEST_LINE):
+            pass
 
 
 class _UndecidedError(Exception):
@@ -84,33 +94,30 @@ def _as_path(spec: str) -> Path | None:
 
 
 @contextmanager
-def _open(path: Path | None, name: str) -> Iterator[IO[str]]:
+def _open(path: Path | None, name: str) -> Iterator[io.BufferedReader | gzip.GzipFile]:
     try:
         # A thread that waits on sys.stdin itself would hold its lock when Python exits.
-        raw = path.open("rb") if path else open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
+        with path.open("rb") if path else open(sys.stdin.fileno(), "rb", closefd=False) as raw:
+            data = gzip.GzipFile(fileobj=raw) if raw.peek(1).startswith(b"\x1f") else raw
+            if data.peek(_SAMPLE_BYTES)[:_SAMPLE_BYTES].count(b"\0") > _STRAY_NULS:
+                raise UserError(f"{name} is not UTF-8 text. Save it as a list or as CSV, in UTF-8.")
+            yield data
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{name} is cut short or damaged: {_printable(str(error))}.") from error
     except OSError as error:
         raise UserError(f"Cannot read seeds from {name}: {error.strerror}.") from error
-    with raw:
-        start = raw.peek(1)[:_SAMPLE_BYTES]
-        data = gzip.GzipFile(fileobj=raw) if start.startswith(b"\x1f") else raw
-        if data is raw and start.count(b"\0") > _STRAY_NULS:
-            raise UserError(f"{name} is not UTF-8 text. Save it as a list or as CSV, in UTF-8.")
-        yield io.TextIOWrapper(data, "utf-8-sig", errors="replace")
 
 
 def _lines(file: IO[str], name: str, on_bad: Callable[[str], None]) -> Iterator[str]:
     number, read = 0, file.readline
-    try:
-        while line := read(LONGEST_LINE):
-            number += 1
-            if len(line) == LONGEST_LINE and not line.endswith("\n"):
-                on_bad(f"{name}, line {number}: longer than {LONGEST_LINE} characters")
-                while line and not line.endswith("\n"):
-                    line = read(LONGEST_LINE)
-                line = ""
-            yield line
-    except (OSError, EOFError, zlib.error) as error:
-        on_bad(f"{name}, line {number + 1}: cannot read any further: {_printable(str(error))}")
+    while line := read(LONGEST_LINE):
+        number += 1
+        if len(line) == LONGEST_LINE and not line.endswith("\n"):
+            on_bad(f"{name}, line {number}: longer than {LONGEST_LINE} characters")
+            while line and not line.endswith("\n"):
+                line = read(LONGEST_LINE)
+            line = ""
+        yield line
 
 
 def _printable(text: str) -> str:
