@@ -15,7 +15,7 @@ from webcrawl.frontier.agenda import Agenda
 from webcrawl.frontier.records import Marks, State, UrlRecord, encode
 from webcrawl.frontier.schedule import Schedule
 from webcrawl.frontier.store import Store
-from webcrawl.frontier.versions import UNCHANGED, Check, Tracked
+from webcrawl.frontier.versions import CHANGED, UNCHANGED, Check, Tracked
 from webcrawl.policies.change_rates import (
     ANY_SITE,
     DAY,
@@ -192,7 +192,7 @@ def fetched(store, number, at, **hints):
 def surveyed(store, terms, now):
     store.commit()
     schedule = Schedule(store, terms, now)
-    schedule.open(set(range(240)))
+    schedule.open(set(range(240)), now)
     schedule.pace = terms.revisits_a_day(0, 0) / DAY
     list(schedule.survey())
     schedule.save()
@@ -215,11 +215,36 @@ def test_other_terms_plan_every_document_again(tmp_path):
     store.close()
 
 
+@pytest.mark.parametrize(
+    ("terms", "wait"),
+    [(Terms("all"), 0), (Terms("once", budget=99), 0), (Terms("continuous", None, HOUR), HOUR)],
+)
+def test_documents_dated_by_a_clock_that_was_ahead_come_due(tmp_path, terms, wait):
+    store, now, ahead = Store(tmp_path), 1000 * DAY, 1400 * DAY
+    schedule = surveyed(store, terms, ahead)
+    for number in range(10):
+        schedule.plan(key_of(number), Tracked.of(fetched(store, number, ahead)), ahead)
+    schedule.save()
+
+    surveyed(store, terms, now)
+    schedule = surveyed(store, terms, now + 600)  # a restart puts nothing off
+
+    assert not list(schedule.take_due(ALL_SHARDS, now + wait - 1, 99))
+    due = list(schedule.take_due(ALL_SHARDS, now + wait, 99))
+    assert len(due) == 10
+    for key, tracked in due:
+        tracked.note(Check(now + HOUR, CHANGED))
+        schedule.plan(key, tracked, now + HOUR)
+        assert not tracked.evidence.changed  # how long the change took is unknown
+        assert now + HOUR <= tracked.due < ahead
+    store.close()
+
+
 def test_a_sitemap_that_keeps_crying_wolf_is_ignored(tmp_path):
     store, key, now = Store(tmp_path), key_of(1), 1_798_761_600  # 1 January 2027
     schedule = surveyed(store, Terms("continuous", min_interval=HOUR, budget=1), now)
     schedule.pace = 1 / (30 * DAY)
-    schedule.plan(key, Tracked.of(fetched(store, 1, now, lastmod="2026-01-01")))
+    schedule.plan(key, Tracked.of(fetched(store, 1, now, lastmod="2026-01-01")), now)
     believed = []
     for day in range(1, 5):
         schedule.hear(key, {"lastmod": f"2027-01-0{day + 1}"})
@@ -227,7 +252,7 @@ def test_a_sitemap_that_keeps_crying_wolf_is_ignored(tmp_path):
         believed.append(bool(due))
         for _, tracked in due:
             tracked.note(Check(now + day * DAY, UNCHANGED))
-            schedule.plan(key, tracked)
+            schedule.plan(key, tracked, now + day * DAY)
 
     assert believed == [True, True, False, False]
     store.close()

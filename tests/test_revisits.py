@@ -296,3 +296,25 @@ def test_a_pass_that_is_killed_reports_each_change_once_when_two_workers_finish_
     assert changes(crawls, 124) == sorted(("changed", url) for url in edited)
     assert crawls.committed("revisits/unchanged") == 84
     assert sum(crawls.archived("revisit").values()) == 84
+
+
+def test_every_page_is_checked_once_though_the_clock_goes_back_between_runs_or_in_one(web, crawls):
+    site = web.site()
+    paths = ["/", "/a", "/b"]
+    for path in paths:
+        site.page(path, links=paths)
+
+    def run(clock, **options):
+        (crawls.home / "sitecustomize.py").write_text(
+            f"import sys, time\nreal = time.time\ntime.time = lambda: real() + {clock}"
+        )
+        before = len(site.hits)
+        crawls.run(**options)
+        return sorted(path for path in site.requested()[before:] if path in paths)
+
+    crawls.env["PYTHONPATH"] += f":{crawls.home}"
+    crawls.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    assert run("86400", seeds=site.url()) == paths
+    # It goes back again once the run has read it.
+    falling = "(-3600 if hasattr(sys.modules.get('webcrawl.clock'), 'now') else 0)"
+    assert run(falling, revisit="all") == paths

@@ -72,7 +72,7 @@ class Revisits(Feature):
 
     def _shards_changed(self, shards: set[int]) -> None:
         self._schedule.drop(shards)
-        self._schedule.open(shards & self._session.frontier.shards)
+        self._schedule.open(shards & self._session.frontier.shards, clock.now())
 
     def _queue(self, key: bytes, tracked: Tracked) -> None:
         frontier, record = self._session.frontier, tracked.record
@@ -156,12 +156,13 @@ class Revisits(Feature):
         tracked = self._schedule.tracked(visit.key) if visit.lease.entry.unfiltered else None
         if tracked is None:
             if self._pacing and fetched.marks and fetched.cause in KINDS:
-                self._schedule.plan(visit.key, Tracked.of(fetched))
+                self._schedule.plan(visit.key, Tracked.of(fetched), now)
             return fetched
         record = tracked.record
         outcome = visit.change if fetched.marks and visit.change else FAILED
         check = Check(fetched.fetched_at or now, outcome, fetched.status, fetched.archived)
         if outcome == FAILED:
+            check.at = now  # the next try is timed from it
             check.cause = f"HTTP {fetched.status}" if fetched.status >= 300 else fetched.cause
         else:
             record.marks = fetched.marks
@@ -178,7 +179,7 @@ class Revisits(Feature):
 
     def _note(self, key: bytes, tracked: Tracked, check: Check) -> None:
         tracked.note(check)
-        self._schedule.plan(key, tracked)
+        self._schedule.plan(key, tracked, clock.now())
         name = "returned" if check.outcome == NEW else check.outcome
         self._session.tally[f"revisits/{name}"] += 1
 

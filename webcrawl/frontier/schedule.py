@@ -39,6 +39,8 @@ class _Shard(Struct, array_like=True):
     census: Census
     #: Every document is in the census and has its time.
     surveyed: bool = False
+    #: When a document was last planned. If that is in the future, the clock has gone back.
+    planned_at: float = 0.0
 
 
 _decode_shard = msgpack.Decoder(_Shard).decode
@@ -56,9 +58,12 @@ class Schedule:
         self.census = Census()
         #: The revisits a second that this worker's documents are planned for.
         self.pace = terms.revisits_a_day(0, 0) / DAY
-        self.unsurveyed: set[int] = set()
+        #: The shards that await a survey, and when each was opened.
+        self.unsurveyed: dict[int, float] = {}
+        #: The keys of their documents that have been checked since.
+        self._checked: set[bytes] = set()
 
-    def open(self, numbers: set[int]) -> None:
+    def open(self, numbers: set[int], now: float) -> None:
         terms = self._terms
         wanted = terms.least, terms.most, terms.budget
         for number in numbers:
@@ -69,9 +74,9 @@ class Schedule:
             else:
                 self.census.add(shard.census)
             self._shards[number] = shard
-            if terms.mode in ("off", "all") or not shard.surveyed:
+            if terms.mode in ("off", "all") or not shard.surveyed or shard.planned_at > now:
                 shard.surveyed = False
-                self.unsurveyed.add(number)
+                self.unsurveyed[number] = shard.planned_at = now
                 self._changed |= {number} if saved else set()
         if terms.mode != "off":
             self.agenda.open(numbers)
@@ -80,7 +85,7 @@ class Schedule:
         for number in numbers & self._shards.keys():
             self.census.add(self._shards.pop(number).census, -1)
         self._changed -= numbers
-        self.unsurveyed -= numbers
+        self.unsurveyed = {n: at for n, at in self.unsurveyed.items() if n not in numbers}
         self.agenda.drop(numbers)
 
     def save(self) -> None:
@@ -97,9 +102,14 @@ class Schedule:
             tracked.record = record
         return tracked
 
-    def plan(self, key: bytes, tracked: Tracked) -> None:
+    def plan(self, key: bytes, tracked: Tracked, now: float) -> None:
         """Give its next time to a document that has just been fetched or checked."""
-        tracked.queued = False
+        tracked.queued, self._shards[key[1]].planned_at = False, now
+        if not tracked.failures:
+            # A response is dated by the system's clock, which can jump away from the run's.
+            tracked.checked_at = now
+        if key[1] in self.unsurveyed:
+            self._checked.add(key)
         self._appraise(key, tracked, just_checked=not tracked.failures)
         self._enter(key, tracked)
 
@@ -152,8 +162,9 @@ class Schedule:
         for number, shard in shards.items():
             if self._shards.get(number) is shard:
                 shard.surveyed = True
-                self.unsurveyed.remove(number)
+                del self.unsurveyed[number]
                 self._changed.add(number)
+        self._checked = {key for key in self._checked if key[1] in self.unsurveyed}
 
     def _survey(self, key: bytes, record: UrlRecord, *, counting: bool) -> None:
         if record.marks is None:
@@ -162,7 +173,8 @@ class Schedule:
         if tracked is None or tracked.queued:
             return
         if not counting:
-            self._enter(key, tracked)
+            is_postdated = tracked.tried_at > self.unsurveyed[key[1]] and key not in self._checked
+            self._enter(key, tracked, postdated=is_postdated)
         elif tracked.generation != self._shards[key[1]].generation:
             self._appraise(key, tracked)
             self._store.put(tracked_key(key), encode(tracked))
@@ -187,16 +199,16 @@ class Schedule:
         tracked.rate = typical_rate(belief)
         self._changed.add(key[1])
 
-    def _enter(self, key: bytes, tracked: Tracked) -> None:
-        if tracked.due is not None:
-            self.agenda.remove(key, tracked.tier, tracked.due)
-        terms, since = self._terms, tracked.checked_at
+    def _enter(self, key: bytes, tracked: Tracked, *, postdated: bool = False) -> None:
+        """`postdated`: a clock that was ahead dated its last check, so its age is unknown."""
+        terms, since, was_due = self._terms, tracked.tried_at, tracked.due
+        if was_due is not None:
+            self.agenda.remove(key, tracked.tier, was_due)
         interval = self._planner.interval(
             tracked.worth, self._planner.price(self.census, self.pace)
         )
         wait = interval if terms.continuous else interval * _CRON_SLACK
         if tracked.failures:
-            since = tracked.checks[-1].at
             interval = min(terms.least * 4 ** min(tracked.failures - 1, 20), terms.most)
             wait = interval if terms.continuous else interval - terms.least
         elif tracked.announced:
@@ -206,7 +218,12 @@ class Schedule:
             wait = 0
         if terms.mode == "all" and since < self.started_at:
             wait = 0
-        tracked.tier, tracked.due = tier_of(interval), since + wait
+        due = since + wait
+        if postdated:
+            due = self.started_at + (0 if terms.mode == "all" else terms.min_interval or 0)
+        if was_due is not None and was_due < since:  # an earlier survey found it postdated
+            due = min(due, was_due)
+        tracked.tier, tracked.due = tier_of(interval), due
         self.agenda.add(key, tracked.tier, tracked.due)
         self._store.put(tracked_key(key), encode(tracked))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from heapq import merge
 
 from msgspec import Struct, msgpack
 
@@ -67,6 +68,10 @@ class Tracked(Struct, array_like=True, omit_defaults=True):
     def gone(self) -> bool:
         return self.versions[-1].outcome == GONE
 
+    @property
+    def tried_at(self) -> float:
+        return self.checks[-1].at if self.failures else self.checked_at
+
     def note(self, check: Check) -> None:
         if check.outcome in (UNCHANGED, FAILED):
             self.checks = [*self.checks, check][-_CHECKS_KEPT:]
@@ -76,7 +81,8 @@ class Tracked(Struct, array_like=True, omit_defaults=True):
             self.failures += 1
             return
         changed = check.outcome != UNCHANGED
-        self.evidence.observe(check.at - self.checked_at, changed=changed)
+        if check.at >= self.checked_at:  # or the clock has gone back, and the interval is unknown
+            self.evidence.observe(check.at - self.checked_at, changed=changed)
         self.false_alarms = 0 if changed else self.false_alarms + self.announced
         self.checked_at, self.failures, self.announced = check.at, 0, False
 
@@ -110,7 +116,8 @@ class Timelines(History):
             is_document = known.record.marks and known.record.cause in KINDS
             return Timeline(Tracked.of(known.record).versions) if is_document else None
         tracked = max(found, key=lambda tracked: tracked.checked_at)  # while a shard moves
-        checks = sorted(tracked.versions + tracked.checks, key=lambda check: check.at)
+        # Sorting would reorder the versions of a crawl whose clock went back.
+        checks = list(merge(tracked.versions, tracked.checks, key=lambda check: check.at))
         return Timeline(
             checks, tracked.due, tracked.rate * DAY if tracked.evidence.checks else None
         )
