@@ -17,7 +17,6 @@ from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.hosts import Host
 from webcrawl.net.addresses import AddressRule
 from webcrawl.net.dns import Resolver
-from webcrawl.net.errors import FetchError
 from webcrawl.urls import origin_of
 
 logger = logging.getLogger(__name__)
@@ -71,12 +70,10 @@ class Clearance:
 
     async def addresses(self, host: Host, *, proxied: bool) -> tuple[str, ...]:
         """Those that may be dialled. Raises FetchError or TurnedAway if there are none."""
-        try:
-            found = self._resolver.cached(host.name) or await self._resolver.resolve(host.name)
-        except FetchError:
-            if proxied:  # the proxy may know names that this machine does not
-                return ()
-            raise
+        resolve = self._resolver.try_resolve if proxied else self._resolver.resolve
+        found = self._resolver.cached(host.name) or await resolve(host.name, worked=host.pages > 0)
+        if not found:  # the proxy may know names that this machine does not
+            return ()
         if not host.seeded and not (found := tuple(filter(self._address_rule.permits, found))):
             raise TurnedAway(PRIVATE_ADDRESS)
         host.address = found[0]
@@ -97,9 +94,10 @@ class Clearance:
         self._awaiting_seeds = None if finished else waiting
 
     async def _look_up(self, host: Host) -> None:
-        try:
-            self._note_addresses(host, await self._resolver.resolve(host.name))
-        except FetchError:
+        # Whether a proxy will do without the address is known only at the download.
+        if found := await self._resolver.try_resolve(host.name, worked=host.pages > 0):
+            self._note_addresses(host, found)
+        else:
             host.address = ""  # the download meets the same error, and reports it
 
     def _note_addresses(self, host: Host, found: tuple[str, ...]) -> None:

@@ -6,6 +6,7 @@ import asyncio
 import math
 import socket
 from collections.abc import Sequence
+from functools import cached_property
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,17 +15,16 @@ from webcrawl.lru import LruDict
 from webcrawl.net.errors import FetchError
 
 if TYPE_CHECKING:
-    import aiodns
-    import pycares
+    from webcrawl.net.name_servers import NameServers
 
 #: Seconds. An answer must outlive the request that waited for it, even with a TTL of 0.
 MIN_TTL = 1.0
 MAX_TTL = 6 * 3600.0
 NO_SUCH_NAME_TTL = 300.0
 NO_ANSWER_TTL = 1.0
-#: c-ares keeps every answer in a cache of its own with no size limit, so channels are replaced.
-_LOOKUPS_PER_CHANNEL = 10_000
-_TRIES = 3
+#: How long it is believed that the name servers are silent, or that they are not.
+PROBE_TTL = 10.0
+_NO_ANSWER = "the name server did not answer"
 
 
 class _Answer(NamedTuple):
@@ -32,6 +32,8 @@ class _Answer(NamedTuple):
     addresses: tuple[str, ...] | None
     problem: str = ""
     lasting: bool = False
+    #: The name has resolved before.
+    worked: bool = False
 
 
 class Resolver:
@@ -39,39 +41,62 @@ class Resolver:
 
     def __init__(self, size: int, timeout: float, servers: Sequence[str] = ()) -> None:
         self._timeout = timeout
-        self._servers = [_checked_server(server.strip()) for server in servers]
+        self._servers = [checked_server(server) for server in servers]
         self._answers: LruDict[str, _Answer] = LruDict(max(size, 1))
         self._lookups: dict[str, asyncio.Task[_Answer]] = {}
-        self._channel: aiodns.DNSResolver | None = None
-        self._channel_uses = 0
+        self._probe: asyncio.Task[None] | None = None
+        self._silent, self._probe_expires = False, -math.inf
+
+    @cached_property
+    def _name_servers(self) -> NameServers:
+        from webcrawl.net.name_servers import NameServers
+
+        return NameServers(self._servers)
 
     def cached(self, host: str) -> tuple[str, ...] | None:
         """The addresses of `host`, if they are known without a lookup."""
         answer = self._known(host)
         return answer.addresses if answer else None
 
-    async def resolve(self, host: str) -> tuple[str, ...]:
-        """The addresses of `host`, IPv4 first."""
-        answer = self._known(host)
-        if answer is None:
-            lookup = self._lookups.get(host)
-            if lookup is None:
-                lookup = self._lookups[host] = asyncio.create_task(self._look_up(host))
-                lookup.add_done_callback(lambda _: self._lookups.pop(host))
-            # One caller's cancellation must not fail the others.
-            answer = await asyncio.shield(lookup)
+    async def resolve(self, host: str, *, worked: bool = False) -> tuple[str, ...]:
+        """The addresses of `host`, IPv4 first. No failure lasts for a name that has `worked`."""
+        # One caller's cancellation must not fail the others.
+        answer = self._known(host) or await asyncio.shield(self._start(host, worked))
         if answer.addresses is None:
             raise FetchError("dns", f"cannot look up {host}: {answer.problem}", answer.lasting)
         return answer.addresses
 
+    async def try_resolve(self, host: str, *, worked: bool = False) -> tuple[str, ...]:
+        """For a caller that can do without, as a proxy looks names up too. It may be empty.
+
+        It does not wait for silent servers, nor again for a name that they have left unanswered.
+        The lookup goes on, and a later call gets its answer.
+        """
+        from webcrawl.net.name_servers import SLOW
+
+        if answer := self._known(host):
+            return answer.addresses or ()
+        earlier = self._answers.recall(host)
+        lookup = self._start(host, worked)
+        if earlier and earlier.problem == _NO_ANSWER:
+            return ()
+        await asyncio.wait([lookup], timeout=SLOW)
+        if not lookup.done():
+            probe = self._start_probe()
+            if not self._silent:
+                await asyncio.wait([lookup, probe], return_when=asyncio.FIRST_COMPLETED)
+        if self._silent and not lookup.done():
+            self._answers.keep(host, _Answer(-math.inf, None, _NO_ANSWER))
+            return ()
+        return (await asyncio.shield(lookup)).addresses or ()
+
     async def close(self) -> None:
-        lookups = list(self._lookups.values())
-        for lookup in lookups:
-            lookup.cancel()
-        await asyncio.gather(*lookups, return_exceptions=True)
-        if self._channel is not None:
-            await self._channel.close()
-            self._channel = None
+        tasks = [*self._lookups.values(), *filter(None, [self._probe])]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        if "_name_servers" in vars(self):
+            await self._name_servers.close()
 
     def _known(self, host: str) -> _Answer | None:
         answer = self._answers.recall(host)
@@ -80,65 +105,65 @@ class Resolver:
         addresses = _fixed_addresses(host)
         return self._answers.keep(host, _Answer(math.inf, addresses)) if addresses else None
 
-    async def _look_up(self, host: str) -> _Answer:
-        from aiodns import error
+    def _start(self, host: str, worked: bool) -> asyncio.Task[_Answer]:
+        if (lookup := self._lookups.get(host)) is None:
+            earlier = self._answers.recall(host)
+            worked = worked or bool(earlier and earlier.worked)
+            lookup = self._lookups[host] = asyncio.create_task(self._look_up(host, worked))
+            lookup.add_done_callback(lambda _: self._lookups.pop(host))
+        return lookup
 
-        channel = self._open_channel()
+    def _start_probe(self) -> asyncio.Task[None]:
+        async def probe() -> None:
+            self._note_silence(not await self._name_servers.are_answering())
+
+        if self._probe is None or (self._probe.done() and self._probe_expires < monotonic()):
+            self._probe = asyncio.create_task(probe())
+        return self._probe
+
+    def _note_silence(self, silent: bool) -> None:
+        self._silent, self._probe_expires = silent, monotonic() + PROBE_TTL
+
+    async def _look_up(self, host: str, worked: bool) -> _Answer:
+        from aiodns.error import DNSError
+
+        from webcrawl.net.name_servers import ABSENT, SLOW
+
+        slow_at = monotonic() + SLOW
         try:
-            async with asyncio.timeout(self._timeout):
-                found = await _ask(channel, host)
+            async with asyncio.timeout(SLOW + self._timeout):
+                found = await self._name_servers.ask(host)
         except TimeoutError:
-            answer = _failure("the name server did not answer", lasting=False)
+            answer = _failure(_NO_ANSWER, lasting=False)
         except ValueError:
             answer = _failure("not a valid host name", lasting=True)
-        except error.DNSError as problem:
-            absent = (error.ARES_ENOTFOUND, error.ARES_ENODATA, error.ARES_EBADNAME)
-            lasting = problem.args[0] in absent
-            answer = _failure("no such name" if lasting else problem.args[1], lasting)
+        except DNSError as problem:
+            if problem.args[0] in ABSENT:
+                answer = _failure("no such name", lasting=not worked)
+                if worked:  # c-ares would repeat that for up to an hour
+                    self._name_servers.forget_answers()
+            else:  # a late failure is that of a server which got no answer itself
+                cause = _NO_ANSWER if monotonic() > slow_at else problem.args[1]
+                answer = _failure(cause, lasting=False)
         else:
+            if monotonic() > slow_at:  # a quick answer may be from the hosts file
+                self._note_silence(False)
             # Many machines have an IPv6 address but no route, so IPv4 goes first.
-            nodes = sorted(found.nodes, key=lambda node: node.family != socket.AF_INET)
+            nodes = [node for part in found for node in part.nodes]
+            nodes.sort(key=lambda node: node.family != socket.AF_INET)
             addresses = tuple(dict.fromkeys(_text(node.addr[0]) for node in nodes))
-            ttl = min([MAX_TTL, *(n.ttl for n in nodes), *(alias.ttl for alias in found.cnames)])
+            aliases = (alias.ttl for part in found for alias in part.cnames)
+            ttl = min([MAX_TTL, *(node.ttl for node in nodes), *aliases])
             answer = _Answer(monotonic() + max(ttl, MIN_TTL), addresses or None, "no address")
-        return self._answers.keep(host, answer)
-
-    def _open_channel(self) -> aiodns.DNSResolver:
-        import aiodns
-        import pycares
-
-        if self._channel is None or self._channel_uses >= _LOOKUPS_PER_CHANNEL:
-            # The old channel closes itself when its last lookup lets go of it.
-            self._channel = aiodns.DNSResolver(
-                self._servers,
-                # Each try waits twice as long as the one before.
-                timeout=min(self._timeout / 2**_TRIES, 2.0),
-                tries=_TRIES,
-                # The system's search domains belong to the system's servers.
-                flags=pycares.ARES_FLAG_EDNS | (pycares.ARES_FLAG_NOSEARCH if self._servers else 0),
-            )
-            self._channel_uses = 0
-        self._channel_uses += 1
-        return self._channel
+        return self._answers.keep(host, answer._replace(worked=worked or bool(answer.addresses)))
 
 
-async def _ask(channel: aiodns.DNSResolver, host: str) -> pycares.AddrInfoResult:
-    from aiodns import error
-
-    try:
-        return await channel.getaddrinfo(host, type=socket.SOCK_STREAM)
-    except error.DNSError as problem:
-        if problem.args[0] != error.ARES_ENODATA:
-            raise
-    # c-ares reports only its last reply, so "no IPv6 address" can hide a failed IPv4 query.
-    return await channel.getaddrinfo(host, socket.AF_INET, type=socket.SOCK_STREAM)
-
-
-def _checked_server(server: str) -> str:
+def checked_server(server: str) -> str:
+    server = str(server).strip()
     address, _, port = server.rpartition(":")
     if ip_literal(server) or (ip_literal(address) and port.isdecimal() and int(port) < 65_536):
         return server
-    raise UserError(f"the name server {server!r} is not an IP address with an optional port")
+    raise UserError(f"DNS_SERVERS: {server!r} is not an IP address with an optional port")
 
 
 def _failure(problem: str, lasting: bool) -> _Answer:
