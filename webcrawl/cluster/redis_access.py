@@ -2,29 +2,44 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import secrets
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import redis
 import redis.asyncio
+from redis import exceptions
 from redis.asyncio.retry import Retry as AsyncRetry
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from webcrawl.cluster.board import Board, decode_board
 from webcrawl.cluster.hub import HubUnavailableError
-from webcrawl.cluster.redis_hub import RedisHub, board_key, patiently, shard_key
+from webcrawl.cluster.redis_hub import RedisHub, board_key, check_primary, patiently, shard_key
 from webcrawl.errors import UserError
 from webcrawl.frontier.records import encode
 from webcrawl.shards import SHARDS
 from webcrawl.storage.folder import FORMAT
 
+logger = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
 #: How long a server that is just starting is waited for.
 _PATIENCE = 5.0
+#: And one that is loading its data, or is in a failover.
+_PATIENCE_WITH_BUSY = 60.0
+_BUSY = (
+    exceptions.BusyLoadingError,
+    exceptions.ClusterDownError,
+    exceptions.MasterDownError,
+    exceptions.ReadOnlyError,
+    exceptions.TryAgainError,
+)
 _TIMEOUTS = {"socket_timeout": 20, "socket_connect_timeout": 5}
 _IN_THE_URL = {"url", "host", "port", "db", "ssl"}
 _NOT_FOR_US = {*_IN_THE_URL, "redis_cls", "decode_responses", "retry_on_timeout", "encoding"}
@@ -42,30 +57,45 @@ class RedisAccess:
         # redis-cli's variable keeps a password out of the command line.
         password = os.environ.get("REDISCLI_AUTH")
         self._options = {**_TIMEOUTS, "password": password, **self._options, "protocol": 2}
-        deadline = time.monotonic() + _PATIENCE
+        self.client: Any = None
+        self._insist(lambda: None)
+
+    def _insist(self, call: Callable[[], _T]) -> _T:
+        """Each try is on a new connection, which may reach a new primary."""
+        began, told = time.monotonic(), False
         while True:
             try:
                 with patiently():
-                    self._connect()
-                return
-            except ValueError:
-                raise UserError(_BAD_URL) from None
-            except TypeError:
-                raise UserError("REDIS_URL or REDIS_PARAMS has an unknown option") from None
+                    if self.client is None:
+                        self._connect()
+                    return call()
             except HubUnavailableError as error:
-                refused = isinstance(error.__cause__, redis.AuthenticationError)
-                if refused or time.monotonic() > deadline:
+                cause = error.__cause__
+                patience = _PATIENCE_WITH_BUSY if isinstance(cause, _BUSY) else _PATIENCE
+                waited = time.monotonic() - began
+                if isinstance(cause, redis.AuthenticationError) or waited > patience:
                     raise UserError(f"Cannot use {error}") from None
-                time.sleep(0.2)
+                if waited > _PATIENCE and not told:
+                    logger.warning("Waiting to use %s", error)
+                    told = True
+            if self.client is not None:
+                self.client.close()
+                self.client = None
+            time.sleep(0.2)
 
     def _connect(self) -> None:
-        parts = urlsplit(self._url)
-        # Part of a password would be taken for the host, and be shown in the error.
-        if "@" in self._url and "@" not in parts.netloc and parts.scheme != "unix":
-            raise UserError(_BAD_URL)
-        once = Retry(NoBackoff(), 0)
-        self.client: Any = redis.Redis.from_url(self._url, retry=once, **self._options)
-        self._is_cluster = bool(self.client.info("cluster").get("cluster_enabled"))
+        try:
+            parts = urlsplit(self._url)
+            # Part of a password would be taken for the host, and be shown in the error.
+            if "@" in self._url and "@" not in parts.netloc and parts.scheme != "unix":
+                raise UserError(_BAD_URL)
+            once = Retry(NoBackoff(), 0)
+            self.client = redis.Redis.from_url(self._url, retry=once, **self._options)
+            self._is_cluster = bool(self.client.info("cluster").get("cluster_enabled"))
+        except ValueError:
+            raise UserError(_BAD_URL) from None
+        except TypeError:
+            raise UserError("REDIS_URL or REDIS_PARAMS has an unknown option") from None
         self._servers = [self.client]
         if self._is_cluster:
             self.client.close()
@@ -74,7 +104,7 @@ class RedisAccess:
 
     def _check_fitness(self) -> None:
         for server in self._servers:
-            info = server.info()
+            check_primary(info := server.info())
             if tuple(map(int, str(info["redis_version"]).split(".")[:2])) < (6, 2):
                 raise UserError(f"Redis 6.2 or later is needed, not {info['redis_version']}")
             self.durable &= bool(info.get("aof_enabled"))
@@ -88,15 +118,15 @@ class RedisAccess:
     def join(self, name: str) -> Board:
         """The board of the crawl with this name, which is made if there is none."""
         key, new = board_key(name), Board(secrets.token_hex(8), FORMAT)
-        try:
-            with patiently():
-                self._check_fitness()
-                if (board := self.board(name)) is None:
-                    self.client.hsetnx(key, "version", 0)
-                    self.client.hsetnx(key, "value", encode(new))
-                return board or self.board(name) or new
-        except HubUnavailableError as error:
-            raise UserError(f"Cannot use {error}") from None
+
+        def join() -> Board:
+            self._check_fitness()
+            if (board := self.board(name)) is None:
+                self.client.hsetnx(key, "version", 0)
+                self.client.hsetnx(key, "value", encode(new))
+            return board or self.board(name) or new
+
+        return self._insist(join)
 
     def board(self, name: str) -> Board | None:
         key = board_key(name)
@@ -125,5 +155,6 @@ class RedisAccess:
     def hub(self, name: str, crawl_id: str) -> RedisHub:
         kind: Any = redis.asyncio.RedisCluster if self._is_cluster else redis.asyncio.Redis
         # The worker retries, and says so.
-        client = kind.from_url(self._url, retry=AsyncRetry(NoBackoff(), 1), **self._options)
-        return RedisHub(client, name, crawl_id)
+        retry = AsyncRetry(NoBackoff(), 1)
+        connect = partial(kind.from_url, self._url, retry=retry, **self._options)
+        return RedisHub(connect, name, crawl_id)

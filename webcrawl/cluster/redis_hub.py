@@ -15,7 +15,7 @@ import asyncio
 import secrets
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from hashlib import sha1
 from typing import Any
 
@@ -75,6 +75,11 @@ def patiently() -> Iterator[None]:
         raise HubUnavailableError(f"Redis: {printable(cause)}") from error
 
 
+def check_primary(info: Mapping[str, Any]) -> None:
+    if info.get("role") == "slave":
+        raise exceptions.ReadOnlyError("the server is a replica, which cannot be written to")
+
+
 def _following(letter_id: bytes) -> bytes:
     time, _, serial = letter_id.partition(b"-")
     return b"%b-%d" % (time, int(serial) + 1)
@@ -83,11 +88,12 @@ def _following(letter_id: bytes) -> bytes:
 class RedisHub:
     holds_shards = True
 
-    def __init__(self, client: Any, name: str, crawl_id: str) -> None:
-        """`client` is an asyncio client of redis-py, for one server or for a cluster."""
-        self.client, self._name, self._crawl_id = client, name, crawl_id
+    def __init__(self, connect: Callable[[], Any], name: str, crawl_id: str) -> None:
+        """`connect` gives an asyncio client of redis-py, for one server or for a cluster."""
+        self._connect, self._client = connect, connect()
+        self._name, self._crawl_id = name, crawl_id
         self._fences: dict[int, tuple[str, int]] = {}
-        self._is_cluster = isinstance(client, RedisCluster)
+        self._is_cluster = isinstance(self._client, RedisCluster)
         self._runs: set[str] = set()
         self._fences_in_doubt = False
         self._keys = {
@@ -98,18 +104,41 @@ class RedisHub:
     def _key(self, shard: int, part: str) -> bytes:
         return self._keys[part][shard]
 
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[Any]:
+        """After an error, no connection is used again.
+
+        A failover can leave them open to a server that is now a replica, while new ones reach the
+        new primary. A cluster's client follows a failover by itself.
+        """
+        client = self._client
+        try:
+            with patiently():
+                yield client
+        except HubUnavailableError as error:
+            is_harmless = isinstance(error.__cause__, exceptions.NoScriptError)
+            if client is self._client and not (is_harmless or self._is_cluster):
+                self._client = self._connect()
+            raise
+        finally:
+            if client is not self._client:
+                with suppress(HubUnavailableError), patiently():
+                    await client.connection_pool.disconnect(inuse_connections=False)
+
     async def update(self, change: Callable[[Board], None]) -> Board:
         key = board_key(self._name)
-        with patiently():
+        async with self._connection() as client:
             while True:
-                version, value = await self.client.hmget(key, "version", "value")
+                version, value = await client.hmget(key, "version", "value")
                 if value is None or (board := decode_board(value)).id != self._crawl_id:
+                    if not self._is_cluster:  # a replica is empty until it has caught up
+                        check_primary(await client.info("replication"))
                     raise UserError(
                         f"Redis no longer holds the crawl {self._name}: it was emptied, "
                         "or restarted without persistence"
                     )
                 change(board)
-                if await self.client.eval(_SWAP_BOARD, 1, key, version, encode(board)):
+                if await client.eval(_SWAP_BOARD, 1, key, version, encode(board)):
                     return board
                 await asyncio.sleep(secrets.randbelow(20) / 1000)
 
@@ -121,8 +150,8 @@ class RedisHub:
         )
 
     async def run(self, commands: Iterable[Iterable[Any]]) -> list[Any]:
-        with patiently():
-            pipeline = self.client.pipeline(transaction=False)
+        async with self._connection() as client:
+            pipeline = client.pipeline(transaction=False)
             for command in commands:
                 pipeline.execute_command(*command)
             replies: list[Any] = await pipeline.execute()
@@ -143,16 +172,15 @@ class RedisHub:
         }
 
     async def may_have_forgotten(self) -> bool:
-        with patiently():
+        async with self._connection() as client:
             if self._is_cluster:
-                await self.client.initialize()
+                await client.initialize()
                 asked = (
-                    self.client.info("server", target_nodes=server)
-                    for server in self.client.get_primaries()
+                    client.info("server", target_nodes=server) for server in client.get_primaries()
                 )
                 servers = [await answer for answer in asked]
             else:
-                servers = [await self.client.info("server")]
+                servers = [await client.info("server")]
         before, self._runs = self._runs, {server["run_id"] for server in servers}
         restarted = bool(before) and before != self._runs
         self._fences_in_doubt |= restarted
@@ -160,15 +188,26 @@ class RedisHub:
 
     async def load(self, shards: Collection[int]) -> AsyncIterator[Changes]:
         self._fences |= {shard: (secrets.token_hex(8), 0) for shard in shards}
-        await self.run(("SET", self._key(s, "fence"), self._fence(s)) for s in shards)
+        server, _ = await self._run_where(
+            ("SET", self._key(shard, "fence"), self._fence(shard)) for shard in shards
+        )
         cursors = dict.fromkeys(shards, 0)
         while cursors:
-            replies = await self.run(
+            scanned, replies = await self._run_where(
                 ("HSCAN", self._key(shard, "state"), cursor, "COUNT", _KEYS_PER_SCAN)
                 for shard, cursor in cursors.items()
             )
+            if scanned != server:  # one server's cursors would skip keys on another
+                raise HubUnavailableError("Redis: another server has taken over")
             cursors = {s: at for s, (at, _) in zip(cursors, replies, strict=True) if at}
             yield {key: value for _, found in replies for key, value in found.items()}
+
+    async def _run_where(self, commands: Iterable[Iterable[Any]]) -> tuple[str, list[Any]]:
+        """Also gives the id of the server that answered, unless it is one of a cluster."""
+        if self._is_cluster:
+            return "", await self.run(commands)
+        *replies, server = await self.run([*commands, ("INFO", "server")])
+        return server["run_id"], replies
 
     def _fence(self, shard: int, ahead: int = 0) -> str:
         owner, commits = self._fences[shard]
@@ -219,4 +258,4 @@ class RedisHub:
 
     async def close(self) -> None:
         with suppress(HubUnavailableError), patiently():
-            await asyncio.wait_for(self.client.aclose(), 1)
+            await asyncio.wait_for(self._client.aclose(), 1)
