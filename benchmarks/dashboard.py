@@ -22,7 +22,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from types import SimpleNamespace
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import harness
 from search import generate
@@ -45,26 +45,27 @@ REFRESH_SECONDS, WORKERS, FORTNIGHT = 2, 4, 14 * 86_400
 
 @contextmanager
 def serving(folder, scratch):
-    """Gives the server's `port`, and afterwards its `cost`."""
+    """Gives the server's `address`, and afterwards its `cost`."""
     home = Path(tempfile.mkdtemp(dir=scratch))
     process = harness.start(harness.webcrawl("serve", folder, "--port", 0), home)
     server = SimpleNamespace()
     try:
-        while not (found := re.search(r"127\.0\.0\.1:(\d+)", (home / "log").read_text())):
+        while not (found := re.search(r"(http://\S+) ", (home / "log").read_text())):
             assert time.monotonic() < process.began + 60, (home / "log").read_text()
             time.sleep(0.05)
-        server.port = int(found[1])
-        get(server.port, "/static/style.css")
+        server.address = urlsplit(found[1])
+        get(server.address, "/static/style.css")
         yield server
     finally:
         process.send_signal(signal.SIGTERM)
         server.cost = harness.finish(process)
 
 
-def get(port, target, headers=()):
+def get(address, target, headers=()):
     """The seconds that it took, and whether the view was complete."""
-    connection, began = http.client.HTTPConnection("127.0.0.1", port), time.perf_counter()
-    connection.request("GET", target, headers=dict(headers))
+    connection, began = http.client.HTTPConnection(address.netloc), time.perf_counter()
+    separator = "&" if "?" in target else "?"
+    connection.request("GET", target + separator + address.query, headers=dict(headers))
     response = connection.getresponse()
     body = response.read()
     connection.close()
@@ -132,12 +133,12 @@ def time_views(options, scratch):
         for name, target in views.items():
             if options.no_search and name.startswith("search"):
                 continue
-            began, answers = time.perf_counter(), [get(server.port, target)]
+            began, answers = time.perf_counter(), [get(server.address, target)]
             while not answers[-1][1]:
                 time.sleep(REFRESH_SECONDS)
-                answers.append(get(server.port, target, {"X-Refresh": "1"}))
+                answers.append(get(server.address, target, {"X-Refresh": "1"}))
             complete = time.perf_counter() - began
-            later = [get(server.port, target)[0] for _ in range(5)]
+            later = [get(server.address, target)[0] for _ in range(5)]
             slowest = max(*later, *(seconds for seconds, _ in answers))
             median = statistics.median(later)
             print(f"{name:<22}{slowest:>8.3f} s{complete:>14.1f} s{median:>12.3f} s", flush=True)
@@ -157,7 +158,7 @@ def crawl(seeds, scratch, view):
 
         def keep_refreshing():
             while not over.wait(REFRESH_SECONDS):
-                get(server.port, view, {"X-Refresh": "1"})
+                get(server.address, view, {"X-Refresh": "1"})
 
         browser = pool.submit(keep_refreshing)
         try:

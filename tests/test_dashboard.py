@@ -22,6 +22,8 @@ from webcrawl.testing.media import image_file, video_file
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent)}
 VIEWS = ["/", "/hosts", "/problems", "/search", "/search?q=tea", "/gallery", "/gallery?kind=video"]
 DIGEST = "ab" * 32
+#: By port.
+TOKENS = {}
 
 
 @contextmanager
@@ -32,13 +34,18 @@ def serving(*folders, prelude=""):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, **pipes, text=True, env=ENVIRONMENT) as process:
         try:
-            yield int(re.search(r"http://127\.0\.0\.1:(\d+)/", process.stdout.readline())[1])
+            printed = process.stdout.readline()
+            port, token = re.search(r"http://127\.0\.0\.1:(\d+)/\?token=(\w+) ", printed).groups()
+            TOKENS[int(port)] = token
+            yield int(port)
         finally:
             process.terminate()
         assert (process.stdout.read(), process.wait()) == ("", 0)
 
 
 def get(port, target, **headers):
+    seen_port = headers.get("Host", f":{port}").rpartition(":")[2]
+    headers.setdefault("Cookie", f"webcrawl-{seen_port}={TOKENS[port]}")
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
     connection.request("GET", target, headers={k.replace("_", "-"): v for k, v in headers.items()})
     response = connection.getresponse()
@@ -130,7 +137,7 @@ def test_a_person_watches_a_live_crawl_of_a_hostile_site(web, crawls, page):
             page.set_viewport_size({"width": 1200, "height": 800})
 
         # The overview moves by itself, and reads out the point under the pointer.
-        visit("/")
+        visit("/", token=TOKENS[port])
         expect(page.locator("#state")).to_have_text("running")
         pages, line = page.locator(".tile .value").first, page.locator(".chart .line").first
         count, path = pages.inner_text(), line.get_attribute("d")
@@ -283,6 +290,53 @@ def test_only_loopback_names_are_answered(port, film):
             assert get(port, target, Host=host).status == 403
     assert get(port, "/", Sec_Fetch_Site="same-site", Sec_Fetch_Dest="image").status == 403
     assert get(port, "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document").status == 200
+
+
+def test_nothing_of_the_crawl_is_shown_without_the_token(port, film):
+    token, wrong = TOKENS[port], TOKENS[port][:-1] + "x"
+    for target in *VIEWS, "/url?url=b.example/price", "/source?url=a.example/1", film, "/nothing":
+        joined = target + ("&" if "?" in target else "?")
+        for refused in (
+            get(port, target, Cookie=""),
+            get(port, target, Cookie=f"webcrawl-{port}={wrong}; webcrawl-1={token}"),
+            get(port, f"{joined}token={wrong}", Cookie=""),
+            get(port, f"{joined}token=%ff%D8%B3", Cookie=f"webcrawl-{port}=\xff"),
+        ):
+            assert refused.status == 403
+            assert "needs its token" in refused.text
+            assert not re.search(f"first|second|example|{token}", refused.text)
+
+    for_a_script = get(port, f"/search?q=tea&token={token}", Cookie="")
+    assert for_a_script.status == 200
+    assert token not in for_a_script.text
+    assert get(port, f"{film}?token={token}", Cookie="").text == "0123456789"
+    led_on = get(port, f"//a.example/?q=1&token={token}", Cookie="", Accept="text/html")
+    assert (led_on.status, led_on.headers["Location"]) == (303, "/a.example/?q=1")
+
+
+def test_open_leads_a_browser_in_with_no_token_on_its_command_line(nodes, port, page, crawls):
+    told = crawls.home / "told"
+    prelude = (
+        "import pathlib, sys, webbrowser; sys.argv.append('--open')\n"
+        f"webbrowser.open = pathlib.Path({str(told)!r}).write_text"
+    )
+    referrers = []
+    page.on("request", lambda request: referrers.append(request.headers.get("referer", "")))
+    with serving(nodes[0], prelude=prelude) as other:
+        crawls.wait_for(lambda: told.exists() and told.read_text())
+        file = Path(told.read_text().removeprefix("file://"))
+        assert file.parent.stat().st_mode & 0o077 == 0
+        page.goto(told.read_text(), wait_until="commit")
+        expect(page).to_have_url(f"http://127.0.0.1:{other}/")
+        expect(page).to_have_title(re.compile("Overview"))
+
+        # Two dashboards have a cookie each.
+        assert page.goto(f"http://127.0.0.1:{port}/").status == 403
+        assert page.goto(f"http://127.0.0.1:{port}/?token={TOKENS[port]}").status == 200
+        assert page.goto(f"http://127.0.0.1:{other}/hosts").status == 200
+        assert page.evaluate("document.cookie") == ""
+    assert not any("token" in referrer for referrer in referrers)
+    assert not file.parent.exists()
 
 
 def test_a_film_is_served_in_ranges_and_markup_only_as_a_download(port, film):

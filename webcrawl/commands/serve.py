@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 from scrapy.exceptions import UsageError
@@ -28,16 +28,14 @@ class Command(QuietCommand):
             raise UsageError
         if opts.port is not None and not 0 <= opts.port <= 65535:
             raise UsageError("--port must be from 0 to 65535", print_help=False)
-        import webbrowser
-
+        from webcrawl.dashboard.access import new_token, open_in_browser
         from webcrawl.dashboard.server import listen, serve
         from webcrawl.reading import Crawl
 
         crawl = Crawl(*(Path(folder).expanduser() for folder in args))
-        listener = listen(opts.port)
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        listener, token = listen(opts.port), new_token()
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
         print(f"The dashboard is at {address} (Ctrl-C stops it)", flush=True)
-        if opts.open:  # a text browser does not return until it is closed
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        serve(crawl, listener)
+        with open_in_browser(address) if opts.open else nullcontext():
+            serve(crawl, listener, token)
         return 0

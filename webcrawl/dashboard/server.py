@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from webcrawl.dashboard import document, guard, text, views
+from webcrawl.dashboard import access, document, guard, text, views
 from webcrawl.dashboard.files import Files
 from webcrawl.dashboard.folders import Folders, Totals
 from webcrawl.dashboard.query import Query
@@ -39,7 +39,8 @@ _LONGEST_REQUEST_LINE = 32_768
 
 
 class Dashboard:
-    def __init__(self, crawl: Crawl) -> None:
+    def __init__(self, crawl: Crawl, token: str) -> None:
+        self._token = token
         self._folders, self._files = Folders(crawl), Files(crawl)
         self._templates = templates = Environment(
             loader=PackageLoader("webcrawl.dashboard"),
@@ -56,13 +57,14 @@ class Dashboard:
         templates.globals |= {"files": self._files, "crawl_name": self._folders.name}
 
     def application(self) -> web.Application:
-        app = web.Application(middlewares=[guard.refuse_strangers])
+        ask_for_token = access.requiring(self._token, self._locked)
+        app = web.Application(middlewares=[guard.refuse_strangers, ask_for_token])
         app.on_response_prepare.append(guard.add_headers)
         for path in _VIEWS:
             app.router.add_get(path, partial(self._in_thread, self._page))
         app.router.add_get("/source", partial(self._in_thread, self._source))
         app.router.add_get("/stored/{folder}/{name:.+}", self._files.serve)
-        app.router.add_get("/static/{name}", _static)
+        app.router.add_get("/static/{name}", _static, name="static")
         return app
 
     @staticmethod
@@ -71,6 +73,9 @@ class Dashboard:
     ) -> web.Response:
         query = Query(request.path, dict(request.query), "X-Refresh" not in request.headers)
         return await asyncio.to_thread(answer, query)
+
+    def _locked(self) -> web.Response:
+        return self._render("locked", Query("/", {}, False), None, {}, 403)
 
     def _page(self, query: Query) -> web.Response:
         view, totals = _VIEWS[query.path], None
@@ -132,12 +137,12 @@ def listen(port: int | None) -> socket.socket:
         raise UserError(f"Cannot listen on port {port or DEFAULT_PORT}: {error.strerror}") from None
 
 
-def serve(crawl: Crawl, listener: socket.socket) -> None:
+def serve(crawl: Crawl, listener: socket.socket, token: str) -> None:
     """Until SIGINT or SIGTERM."""
     # A view gives up the interpreter at each read, and must get it back soon from long work.
     sys.setswitchinterval(0.0005)
     web.run_app(
-        Dashboard(crawl).application(),
+        Dashboard(crawl, token).application(),
         sock=listener,
         print=None,
         access_log=None,
