@@ -150,6 +150,29 @@ def test_credentials_stay_out(archive):
     assert response.key != request_key("POST", response.url, b"user=you&password=hunter2")
 
 
+SECRET_HEADERS = """Authorization Proxy-Authorization Authentication-Info X-Auth-Token X-Auth X-JWT
+    X-CSRF-Token X-XSRF X-Amz-Security-Token X-Session-Id Mcp-Session-Id x_api_key X-SID Set-Cookie
+    Access-Token Ocp-Apim-Subscription-Key X-Client-Secret X-Middleware-Set-Cookie X-WP-Nonce"""
+PLAIN_HEADERS = """WWW-Authenticate Proxy-Authenticate Access-Control-Allow-Credentials X-Author
+    Access-Control-Allow-Headers Surrogate-Key X-RateLimit-Remaining-Tokens X-Next-Page-Token
+    X-Inside Keep-Alive ETag"""
+
+
+@pytest.mark.parametrize("line", ["{}: {}\r\n", "{} :{}\n", "{}: a\r\n\t{}\r\n"])
+def test_credentials_in_responses_stay_out_and_other_headers_stay_in(archive, line):
+    lines = [line.format(name, "hunter2") for name in SECRET_HEADERS.split()]
+    lines += [line.format(name, "readable") for name in PLAIN_HEADERS.split()]
+    random.Random(1).shuffle(lines)
+    first = exchange(head=f"HTTP/1.1 200 OK\r\n{''.join(lines)}\r\n".encode())
+    original = archive.writer.write(first, digest := payload_digest(first))
+    archive.writer.write_revisit(first, digest, original, first.url, first.fetched_at)
+
+    archive.check()
+    assert b"hunter2" not in archive.text()
+    assert archive.text().count(b"readable") == 2 * len(PLAIN_HEADERS.split())
+    assert read_exchange(archive.folder, original).header(b"x-auth-token") == b"redacted"
+
+
 def test_request_keys_tell_requests_apart():
     bodies = [b"", b"page=1", b"page=2", b"passengers=1", b"passengers=2", b'{"page": 1}']
     keys = {request_key(m, "http://a.test/", body) for m in ("GET", "POST") for body in bodies}

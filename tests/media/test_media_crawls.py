@@ -171,7 +171,7 @@ def test_a_stop_during_a_download_loses_neither_it_nor_its_progress(web, crawls,
     url = site.add("/v", piecemeal(film, pace=0.1, piece=50_000))
 
     def well_under_way():
-        return any(path.stat().st_size > 400_000 for path in crawls.folder.rglob("*.part"))
+        return any(path.stat().st_size > 800_000 for path in crawls.folder.rglob("*.part"))
 
     crawls.kill_when(well_under_way, seeds=url, signal=how)
     crawls.run(seeds=url)
@@ -282,6 +282,22 @@ def test_streams_are_joined_into_playable_files(web, crawls, tmp_path):
             assert sum(f.samples for f in joined.decode(audio=0)) > 0.95 * 1920 * count
     assert not {"/low", "/ts/secret.ts"} & set(site.requested())
     assert not (crawls.folder / "partial").exists()
+
+
+def test_segments_that_a_power_cut_has_spoilt_are_fetched_again(web, crawls, tmp_path):
+    site = web.site()
+    serve_stream(site, tmp_path / "ts")
+    options = {"seeds": site.url("/ts/list.m3u8"), "DOWNLOAD_DELAY": 0.2}
+    crawls.kill_when(lambda: "/ts/list2.ts" in site.requested(), signal=signal.SIGINT, **options)
+    first = (tmp_path / "ts" / "list0.ts").read_bytes()
+    [kept] = [path for path in crawls.folder.glob("partial/*/*/*") if path.read_bytes() == first]
+    kept.write_bytes(first[:1000].ljust(len(first), b"\0"))
+
+    crawls.run(**options)
+
+    assert [site.requested().count(f"/ts/list{number}.ts") for number in (0, 1)] == [2, 1]
+    with av.open(crawls.folder / crawls.items()[0]["path"]) as joined:
+        assert len(list(joined.decode(video=0))) == 100
 
 
 SHOP = """

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import replace
+from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import BinaryIO
 
 from webcrawl.exchange import Exchange
 from webcrawl.net.heads import Head, Headers, final_head
-from webcrawl.storage.partials import Partials
+from webcrawl.storage.partials import PartFile, Partials
+from webcrawl.storage.warc_http import without_secrets
 
 #: A body up to this size stays in memory.
 SPILL_AT = 256 * 1024
 
 _CONTENT_RANGE = re.compile(rb"bytes[ =]\s*(\d{1,18})-\d{1,18}/(\d{1,18}|\*)", re.IGNORECASE)
 _RANGE_LINES = re.compile(rb"\r\n(?:If-)?Range:[^\r]*", re.IGNORECASE)
-_COOKIE_LINES = re.compile(rb"^Set-Cookie[^\n]*\n", re.IGNORECASE | re.MULTILINE)
+_STRONG_TAG = re.compile(rb'"[^"]*"')
+#: Seconds. Date and Last-Modified may come from different clocks.
+_SETTLED_AFTER = 60
 
 
 def stated_length(headers: Headers) -> int | None:
@@ -27,11 +29,21 @@ def stated_length(headers: Headers) -> int | None:
 
 
 def _validator(headers: Headers) -> bytes | None:
-    """What names this version of the file. A weak ETag does not promise the same bytes."""
-    tag = headers.get(b"etag", [b""])[-1]
-    if tag and not tag.startswith(b"W/"):
-        return tag
-    return headers.get(b"last-modified", [b""])[-1] or None
+    """The header whose value changes with any byte of the file, if there is one.
+
+    A date will do only if there is no ETag, not even a weak one, and if the file was not new: it
+    could have changed again in the same second (RFC 9110, 8.8.2.2).
+    """
+    if tags := headers.get(b"etag"):
+        return b"etag" if _STRONG_TAG.fullmatch(tags[-1]) else None
+    try:
+        sent, modified = (
+            parsedate_to_datetime(headers[name][-1].decode())
+            for name in (b"date", b"last-modified")
+        )
+        return b"last-modified" if (sent - modified).total_seconds() >= _SETTLED_AFTER else None
+    except (KeyError, ValueError, TypeError, OverflowError):
+        return None
 
 
 class Spool:
@@ -41,9 +53,10 @@ class Spool:
         self._partials, self._url, self.head = partials, url, head
         self.size = 0
         self.total = stated_length(head.headers)
+        self._validator = _validator(head.headers)
         self.path: Path | None = None
         self._chunks: list[bytes] = []
-        self._file: BinaryIO | None = None
+        self._file: PartFile | None = None
         self._is_continued = False
 
     @classmethod
@@ -52,7 +65,7 @@ class Spool:
         if (found := partials.resume(url)) is None:
             return None
         path, head = found[0], final_head(found[1])
-        if head is None or not path.exists():
+        if head is None or not _validator(head.headers) or not path.exists():
             partials.discard(path)
             return None
         spool = cls(partials, url, head)
@@ -64,10 +77,11 @@ class Spool:
     @property
     def is_resumable(self) -> bool:
         refused = self.head.headers.get(b"accept-ranges") == [b"none"]
-        return not refused and _validator(self.head.headers) is not None
+        return not refused and self._validator is not None
 
     def range_lines(self) -> list[bytes]:
-        version = _validator(self.head.headers) or b""
+        assert self._validator is not None
+        version = self.head.headers[self._validator][-1]
         return [b"Range: bytes=%d-" % self.size, b"If-Range: " + version]
 
     def is_continued_by(self, head: Head) -> bool:
@@ -80,8 +94,8 @@ class Spool:
                 return False
             self.total = int(span[2])
         ours, theirs = self.head.headers, head.headers
-        version = b"etag" if _validator(ours) in ours.get(b"etag", ()) else b"last-modified"
-        return theirs.get(version, ours[version]) == ours[version] and (
+        assert self._validator is not None
+        return theirs.get(self._validator) == ours[self._validator] and (
             theirs.get(b"content-encoding") in (None, ours.get(b"content-encoding"))
         )
 
@@ -92,14 +106,13 @@ class Spool:
             (self._file or self._open()).write(chunk)
         self.size += len(chunk)
 
-    def _open(self) -> BinaryIO:
+    def _open(self) -> PartFile:
         if self.path is None:
-            head = _COOKIE_LINES.sub(b"", self.head.raw) if self.is_resumable else None
+            head = without_secrets(self.head.raw) if self.is_resumable else None
             self.path = self._partials.begin(self._url, head)
-        else:
-            os.truncate(self.path, self.size)
-        self._file = file = self.path.open("ab")
-        file.writelines(self._chunks)
+        start = b"".join(self._chunks)
+        self._file = file = PartFile(self.path, self.size - len(start))
+        file.write(start)
         self._chunks.clear()
         return file
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from functools import lru_cache
 from http.client import responses
 from urllib.parse import quote
 
@@ -17,12 +18,18 @@ _USERINFO = re.compile(rb"://[^/?#\s]*@")
 _UNSAFE_IN_URL = re.compile(r"[^!-~]+")
 _IRREGULAR_LINE = re.compile(rb"\n(?:(?<!\r\n)|[^!-~](?!\n\Z))")
 _FOLD = re.compile(rb"[\r\n]+[ \t]+")
+# These two are for a header's name.
 _CREDENTIAL = re.compile(
-    rb"(\n[\w-]*(?:authorization|authentication|-auth|token|api-?key|secret|password):)[^\r]*", re.I
+    rb"auth(?!or(?!i[sz]))|token|secret|passw|session|sess-?id|[cx]srf|jwt|bearer|credential"
+    rb"|(?:api|access|app|client|private|security|subscription|user)-?key"
+    rb"|\b(?:sid|otp|nonce|ticket)\b|(?<!^set)-cookie"
 )
-_CREDENTIAL_HINTS = (b"auth", b"token", b"key", b"secret", b"password")
+_HARMLESS = re.compile(
+    rb"^(?:access-control-|(?:x-)?rate-?limit)|-authenticate$|(?:page|next|continuation)-?token$"
+)
+_LONGEST_NAME = 200
 _COOKIE = re.compile(rb"(\ncookie: *)([^\r]*)", re.I)
-_SET_COOKIE = re.compile(rb"(\nset-cookie2?: *)([^;\r]*)", re.I)
+_SET_COOKIE = re.compile(rb"(\nset-cookie2?[ \t]*: *)([^;\r]*)", re.I)
 _FRAMING = re.compile(rb"\n(?=(?:transfer-encoding|content-length)\s*:)", re.I)
 _RENAMED_FRAMING = re.compile(rb"\n(?-i:%b)(?=transfer-encoding|content-length)" % _RENAMED, re.I)
 _NEWER_VERSION = re.compile(rb" HTTP/[23](?:\.0)?\r\n")
@@ -67,6 +74,8 @@ def archived_response_head(exchange: Exchange) -> bytes:
         head = b"HTTP/1.1 %d %b%b" % (exchange.status, reason, head[head.index(b"\r\n") :])
     if exchange.truncated or b"transfer-encoding" in headers:
         head = _FRAMING.sub(b"\n" + _RENAMED, head)
+    if any(_is_credential(name[:_LONGEST_NAME]) for name in headers):
+        head = _blank_credentials(head)
     if b"set-cookie" in headers or b"set-cookie2" in headers:
         head = _SET_COOKIE.sub(_redact_cookies, head)
     return _USERINFO.sub(b"://", head) if b"@" in head else head
@@ -77,13 +86,19 @@ def archived_request_head(head: bytes, has_body: bool) -> bytes:
     lowered = head.lower()
     if b" http/1." not in lowered:
         head = _NEWER_VERSION.sub(b" HTTP/1.1\r\n", head, count=1)
-    if any(map(lowered.__contains__, _CREDENTIAL_HINTS)):
-        head = _CREDENTIAL.sub(rb"\1 " + _REDACTED, head)
+    head = _blank_credentials(head)
     if b"cookie" in lowered:
         head = _COOKIE.sub(_redact_cookies, head)
     if has_body:
         head = _FRAMING.sub(b"\n" + _RENAMED, head)
     return _USERINFO.sub(b"://", head) if b"@" in head else head
+
+
+def without_secrets(head: bytes) -> bytes:
+    """A response head to keep and use again. Blanked cookies would replace the real ones."""
+    lines = _blank_credentials(_regular(head)).split(b"\r\n")
+    kept = b"\r\n".join(line for line in lines if not line.lower().startswith(b"set-cookie"))
+    return _USERINFO.sub(b"://", kept)
 
 
 def without_framing(head: bytes) -> bytes:
@@ -112,6 +127,21 @@ def _regular(head: bytes) -> bytes:
     lines = _FOLD.sub(b" ", head).splitlines()
     visible = [line for line in lines if line.decode("utf-8", "ignore").strip()]
     return b"\r\n".join(visible) + b"\r\n\r\n"
+
+
+@lru_cache(maxsize=1024)
+def _is_credential(name: bytes) -> bool:
+    name = name.strip().lower().replace(b"_", b"-")
+    return bool(_CREDENTIAL.search(name)) and not _HARMLESS.search(name)
+
+
+def _blank_credentials(head: bytes) -> bytes:
+    lines = head.split(b"\r\n")
+    for number in range(1, len(lines)):
+        name, colon, _ = lines[number].partition(b":")
+        if colon and _is_credential(name[:_LONGEST_NAME]):
+            lines[number] = name + b": " + _REDACTED
+    return b"\r\n".join(lines)
 
 
 def _redact_cookies(match: re.Match[bytes]) -> bytes:

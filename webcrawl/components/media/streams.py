@@ -6,12 +6,15 @@ import asyncio
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
+from hashlib import file_digest
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from weakref import WeakValueDictionary
 
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from webcrawl.components import internals
 from webcrawl.components.intake import TOO_LARGE, body_of, start_of
@@ -52,15 +55,19 @@ class _Stream:
         self.folder = self._session.partials.folder / f"stream-{key_of(url)}"
         self._files: dict[str, Path] = {}
         self._fetched = 0
+        #: Of the playlists. Segments that were kept for other playlists may be of another version.
+        self._seed = 0
 
     async def gather(self, playlist: Path) -> list[list[str]]:
         self.folder.mkdir(exist_ok=True)
         try:
             text = _text_of(playlist)
             lists = [await self._playlist(url) for url in hls.choose_tracks(text, self._url)]
-            tracks = [hls.read_segments(*found) for found in lists or [(text, self._url)]]
+            lists = lists or [(text, self._url)]
+            tracks = [hls.read_segments(*found) for found in lists]
         except hls.UnusableStreamError as error:
             raise TurnedAway(f"skipped/{error}") from None
+        self._seed = xxh3_64_intdigest("".join(text for text, _ in lists).encode())
         size = 0
         for segment in (segment for runs in tracks for run in runs for segment in run):
             whole = (await self._fetch(segment.url)).stat().st_size
@@ -78,15 +85,21 @@ class _Stream:
             return self._files[url]
         path = self.folder / key_of(url)
         # The mark is committed with the archive, so a segment that has it is in there.
+        # The file is not synced, so a power cut may have left zeros in it.
         store, mark = self._session.frontier.store, self._mark(path)
-        if not (path.exists() and store.get(mark) == b"%d" % path.stat().st_size):
+        if not (path.exists() and store.get(mark) == await self._checksum(path)):
             self._save(await self._download(url, max(self._room - self._fetched, 1)), path)
             if sniff_kind(start_of(path), "") == "html":
                 raise NotFetched("failed/a segment is an HTML page", transient=False)
-            store.put(mark, b"%d" % path.stat().st_size)
+            store.put(mark, await self._checksum(path))
         self._fetched += path.stat().st_size
         self._files[url] = path
         return path
+
+    async def _checksum(self, path: Path) -> bytes:
+        with path.open("rb") as file:
+            hasher: Any = partial(xxh3_64, seed=self._seed)
+            return (await asyncio.to_thread(file_digest, file, hasher)).digest()
 
     async def _download(self, url: str, limit: int) -> Response:
         if internals.is_closing(self._crawler.engine):
