@@ -48,7 +48,7 @@ class Pacing:
         self._fetches = 0
         self._heard: dict[str, int] = {}
         self._discovery = 0.0
-        self._was_full = False
+        self._was_full = self._others_wait = False
         self._survey: Iterator[None] | None = None
         session.savers.append(self._save)
         crawler.signals.connect(self._start, signals.spider_opened)
@@ -107,11 +107,13 @@ class Pacing:
         """Charge the other workers' fetches, and give this worker's revisits a day."""
         session, schedule = self._session, self._schedule
         own = documents = schedule.census.documents
+        self._others_wait = False
         if session.team and (board := session.team.node.board):
             for name, member in board.living().items():
                 if name != session.team.node.name and _FETCHES in member.counts:
                     self._charge(name, member.counts[_FETCHES])
                     documents += member.counts[_DOCUMENTS]
+                    self._others_wait |= member.hosts > 0
         part = max(own, 1) / max(documents, 1)
         schedule.pace = part * self._terms.revisits_a_day(documents, self._discovery) / DAY
         return part * self._terms.revisits_a_day(documents, DISCOVERY_SHARE)
@@ -138,7 +140,9 @@ class Pacing:
         if terms.budget:  # what discovery leaves unspent goes to revisits too
             left = self._left(now)
             is_full = left >= terms.savings(terms.budget)
-            if not frontier.live_hosts or (is_full and self._was_full):
+            # A worker that kept taking all that is left would starve the others for good.
+            is_idle = not (frontier.live_hosts or (terms.continuous and self._others_wait))
+            if is_idle or (is_full and self._was_full):
                 room = max(reserved, left)
             self._was_full = is_full
         count, queued = int(min(room, _QUEUED_AT_ONCE)), 0
