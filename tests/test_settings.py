@@ -43,7 +43,7 @@ def test_every_number_switch_and_table_refuses_junk_by_name():
     [
         ("CLOSESPIDER_TIMEOUT=1h", "must be a number, 0 or more, not '1h'"),
         ("DEPTH_LIMIT=-1", "must be a whole number, 0 or more"),
-        ("CONCURRENT_ITEMS=0", "1 or more"),
+        ("CONCURRENT_REQUESTS_PER_DOMAIN=0", "1 or more"),
         ("DNS_TIMEOUT=0", "must be more than 0"),
         ("DNS_SERVERS=dns.test", "not an IP address"),
         ("RETRY_HTTP_CODES=500,5xx", "from 100 to 999, not '5xx'"),
@@ -104,6 +104,8 @@ def test_another_project_keeps_what_scrapy_accepts():
     }
     settings = checked(strict=False, **values)
     assert {name: settings[name] for name in values} == values
+    settings = checked(strict=False, RETRY_TIMES=-1, DOWNLOAD_TIMEOUT=0)
+    assert (settings["RETRY_TIMES"], settings["DOWNLOAD_TIMEOUT"]) == (0, 180)
     with pytest.raises(UserError, match="HTTPCACHE_EXPIRATION_SECS"):
         checked(strict=False, **values, HTTPCACHE_ENABLED="yes")
 

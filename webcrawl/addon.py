@@ -73,6 +73,8 @@ class Addon:
         """Only what a process has one of, since some of its spiders may do without the add-on."""
         report_user_errors()
         setting_checks.check_process_settings(settings)
+        if settings.getpriority("TWISTED_REACTOR") == SETTINGS_PRIORITIES["cmdline"]:
+            _check_reactor(settings)  # no spider can replace it
         settings.set("ASYNCIO_EVENT_LOOP", defaults.ASYNCIO_EVENT_LOOP, "addon")
         _accept_existing_loop(settings)
         _quieten_log(settings)

@@ -287,7 +287,8 @@ def test_streams_are_joined_into_playable_files(web, crawls, tmp_path):
 def test_segments_that_a_power_cut_has_spoilt_are_fetched_again(web, crawls, tmp_path):
     site = web.site()
     serve_stream(site, tmp_path / "ts")
-    options = {"seeds": site.url("/ts/list.m3u8"), "DOWNLOAD_DELAY": 0.2}
+    site.add("/ts/list2.ts", Reply((tmp_path / "ts" / "list2.ts").read_bytes(), delay=1))
+    options = {"seeds": site.url("/ts/list.m3u8")}
     crawls.kill_when(lambda: "/ts/list2.ts" in site.requested(), signal=signal.SIGINT, **options)
     first = (tmp_path / "ts" / "list0.ts").read_bytes()
     [kept] = [path for path in crawls.folder.glob("partial/*/*/*") if path.read_bytes() == first]

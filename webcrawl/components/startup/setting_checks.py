@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
+from functools import partial
 from importlib import import_module, metadata
 from importlib.util import find_spec
 from typing import Any
 
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings, default_settings
+from scrapy.spidermiddlewares import referer
 from scrapy.utils.misc import load_object
 from scrapy.utils.reactor import is_reactor_installed
 
@@ -24,6 +26,7 @@ from webcrawl.components.startup.setting_kinds import (
     anything,
     as_number,
     boolean,
+    clamped,
     encoding,
     header_value,
     importable,
@@ -74,6 +77,12 @@ def _positive(value: Any) -> Any:
     return value
 
 
+def _timeout(value: Any) -> Any:
+    """Scrapy takes 0 as not set."""
+    value = clamped(float)(value)
+    return value if float(value or 0) else default_settings.DOWNLOAD_TIMEOUT
+
+
 def _slot(value: Any) -> Any:
     amount = optional(as_number(float))
     kinds = {"delay": amount, "jitter": amount, "concurrency": optional(as_number(int, 1))}
@@ -111,6 +120,15 @@ def _package(name: Any) -> Any:
     return name
 
 
+def _referrer_policy(value: Any) -> Any:
+    if not isinstance(value, str) or "." in value:
+        return importable(value)
+    names = {name for key, name in vars(referer).items() if key.startswith("POLICY_")}
+    if value and names.isdisjoint(map(str.strip, value.lower().split(","))):
+        raise refusal("a class, or a policy such as same-origin", value)
+    return value
+
+
 def _exception(value: Any) -> Any:
     found = load_object(importable(value))
     if not (isinstance(found, type) and issubclass(found, BaseException)):
@@ -146,6 +164,7 @@ _KINDS: dict[str, Kind] = {
     "DNS_SERVERS": list_of(checked_server),
     "DNS_TIMEOUT": _positive,
     "DOWNLOAD_SLOTS": table(_slot),
+    "DOWNLOAD_TIMEOUT": _timeout,
     "FEED_EXPORT_ENCODING": _ENCODING,
     "FEED_MODE": _FEED_MODE,
     "FEEDS": table(_FEED),
@@ -159,6 +178,7 @@ _KINDS: dict[str, Kind] = {
     "LOG_VERSIONS": list_of(_package),
     "MEMUSAGE_CHECK_INTERVAL_SECONDS": _positive,
     "METRICS_PORT": optional(anything),
+    "METAREFRESH_IGNORE_TAGS": list_of(one_of("noscript", "script", "template")),
     "REDIRECT_HTTP_CODES": _CODES,
     "REDIS_PARAMS": table(),
     "REDIS_URL": optional(anything),
@@ -173,15 +193,14 @@ _KINDS: dict[str, Kind] = {
 }
 _STATUSES = list_of(as_number(int, 100, 999))
 _STRICT_KINDS: dict[str, Kind] = {
-    "CONCURRENT_ITEMS": number(int, 1),
     "CONCURRENT_REQUESTS_PER_IP": number(int),
     "DOWNLOAD_SLOTS": table(lambda slot: table(keys=_slot_key)(_slot(slot))),
     "DOWNLOAD_TIMEOUT": _positive,
     "HTTPCACHE_IGNORE_HTTP_CODES": _STATUSES,
     "HTTPERROR_ALLOWED_CODES": _STATUSES,
+    "HTTPCACHE_SCOPE": one_of("spider", "domain", "none"),
     "LOG_FILE": unless_empty(writable_file),
     "LOG_FORMAT": log_format,
-    "REACTOR_THREADPOOL_MAXSIZE": number(int, 1),
     "REDIRECT_HTTP_CODES": _STATUSES,
     "RETRY_HTTP_CODES": _STATUSES,
 }
@@ -192,6 +211,15 @@ _SIGNED = (
     "MEDIA_CACHE_SIZE",
     "REDIRECT_PRIORITY_ADJUST",
     "RETRY_PRIORITY_ADJUST",
+)
+#: Scrapy lets others be negative too, but fails on these.
+_UNSIGNED = (
+    "CLOSESPIDER_PAGECOUNT_NO_ITEM",
+    "CLOSESPIDER_TIMEOUT_NO_ITEM",
+    "EVENT_LOOP_LAG_THRESHOLD",
+    "MEMUSAGE_LIMIT_MB",
+    "REACTOR_THREADPOOL_MAXSIZE",
+    "SCRAPER_SLOT_MAX_ACTIVE_SIZE",
 )
 
 _CLASSES = (
@@ -209,6 +237,7 @@ _IMPORTS: dict[str, Kind] = {
     **dict.fromkeys(_CLASSES, importable),
     **dict.fromkeys(_COMPONENTS, table(keys=importable)),
     "FEED_URI_PARAMS": unless_empty(importable),
+    "REFERRER_POLICY": _referrer_policy,
     "RETRY_EXCEPTIONS": list_of(_exception),
 }
 #: Scrapy imports these only if it comes to need them.
@@ -258,12 +287,14 @@ def check_process_settings(settings: BaseSettings) -> None:
     _apply(settings, {name: _kind_of(name, strict=False) for name in names})
     _apply(settings, _EARLY_IMPORTS)
     if launch.command_name() and settings.getbool("LOG_INSTALL_ROOT_HANDLER"):
+        if settings["LOG_ROOT_FORMATTER"] == default_settings.LOG_ROOT_FORMATTER:
+            _apply(settings, {"LOG_FORMAT": partial(log_format, any_fields=True)})
         _apply(settings, {"LOG_FILE": _STRICT_KINDS["LOG_FILE"]})
 
 
 def check_settings(settings: BaseSettings, *, strict: bool = False) -> None:
     """Raises UserError for a value of the wrong kind, and mends one that is loosely spelt."""
-    _apply(settings, {f"{part}_ENABLED": boolean for part in _SWITCHED})
+    _apply(settings, {f"{part}_ENABLED": boolean for part in (*_SWITCHED, "REFERER")})
     kinds = {name: _kind_of(name, strict=strict) for name in _SCRAPYS | _OURS | _KINDS}
     _apply(settings, kinds, strict=strict)
 
@@ -291,8 +322,9 @@ def _kind_of(name: str, *, strict: bool) -> Kind:
     if isinstance(default, bool):
         return boolean
     if isinstance(default, int | float):
-        unsigned = name in _OURS or (strict and name not in _SIGNED)
-        return number(type(default), 0 if unsigned else None)
+        if name in _UNSIGNED or name not in _SCRAPYS or (strict and name not in _SIGNED):
+            return number(type(default))
+        return clamped(type(default)) if name in _OURS else number(type(default), None)
     if isinstance(default, list):
         return list_of(anything)
     return table() if isinstance(default, dict) else anything
@@ -327,4 +359,5 @@ def _read(name: str, kind: Kind, value: Any) -> Any:
 
 def _is_unread(name: str, settings: BaseSettings) -> bool:
     off = [f"{part}_" for part in _SWITCHED if not settings.getbool(f"{part}_ENABLED")]
+    off += [] if settings.getbool("REFERER_ENABLED") else ["REFERRER_"]
     return name not in _OURS and name.startswith((*_SELDOM_READ, *off))

@@ -23,6 +23,7 @@ Kind = Callable[[Any], Any]
 _YES, _NO = ("true", "yes", "on"), ("false", "no", "off")
 #: What the store and the C libraries can hold.
 _LARGEST = 2**63 - 1
+_HUGE = 10**12
 _LONGEST_SHOWN = 80
 
 
@@ -69,6 +70,16 @@ def as_number(read: type[float], least: float | None = 0, most: float = _LARGEST
     return lambda value: read(value) if isinstance(check(value), str) else value
 
 
+def clamped(read: type[float]) -> Kind:
+    """Any number, where one below 0 means the same as 0, and an endless one the same as a huge."""
+
+    def check(value: Any) -> Any:
+        found = read(number(read, None)(value) or 0)
+        return value if 0 <= found <= _LARGEST else _HUGE if found > 0 else 0
+
+    return check
+
+
 def optional(kind: Kind) -> Kind:
     """It may also be `none`."""
     return lambda value: None if str(value).strip().lower() == "none" else kind(value)
@@ -94,15 +105,17 @@ def log_level(value: Any) -> Any:
         return word
     if word.isdecimal() and len(word) < 4:
         return int(word)
-    if value in logging.getLevelNamesMapping():  # a project's own, in lower case
+    if str(value) in logging.getLevelNamesMapping():  # a project's own, in lower case
         return value
     raise refusal("DEBUG, INFO, WARNING, ERROR or CRITICAL", value)
 
 
-def log_format(value: Any) -> Any:
+def log_format(value: Any, *, any_fields: bool = False) -> Any:
+    """A project can add fields of its own to the records."""
     try:
-        record = logging.makeLogRecord({"levelno": logging.INFO, "spider": "-"})
-        logging.Formatter(value).format(record)
+        formatter = logging.Formatter(value)
+        if not any_fields:
+            formatter.format(logging.makeLogRecord({"levelno": logging.INFO, "spider": "-"}))
     except (ValueError, TypeError):
         raise refusal("a format such as '%(levelname)s: %(message)s'", value) from None
     return value
