@@ -64,6 +64,11 @@ def test_the_message_says_what_is_wanted(assignment, words):
     assert words in str(caught.value)
 
 
+def test_a_feed_of_an_unknown_format_is_refused():
+    with pytest.raises(UserError, match="format 'yaml': use one of json"):
+        checked(FEEDS={"items.yaml": {}})
+
+
 def test_a_malformed_table_is_not_shown():
     with pytest.raises(UserError, match="column 23") as caught:
         check_assignments(['REDIS_PARAMS={"password": "hunter2"'])

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from functools import partial
 from importlib import import_module, metadata
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings, default_settings
@@ -83,6 +84,24 @@ def _timeout(value: Any) -> Any:
     return value if float(value or 0) else default_settings.DOWNLOAD_TIMEOUT
 
 
+def _fields(value: Any) -> Any:
+    if not isinstance(value, Iterable):
+        raise refusal("a list or a table", value)
+    return value
+
+
+def _class(value: Any) -> Any:
+    if not isinstance(load_object(importable(value)), type):
+        raise refusal("a class", value)
+    return value
+
+
+def _feature(value: Any) -> Any:
+    if not hasattr(load_object(_class(value)), "argument_names"):
+        raise refusal("a table of subclasses of Feature", value)
+    return value
+
+
 def _slot(value: Any) -> Any:
     amount = optional(as_number(float))
     kinds = {"delay": amount, "jitter": amount, "concurrency": optional(as_number(int, 1))}
@@ -142,6 +161,7 @@ _FEED_MODE = unless_empty(one_of("append", "create", "overwrite"))
 _FEED = table(
     batch_item_count=as_number(int, None),
     encoding=_ENCODING,
+    fields=unless_empty(_fields),
     indent=optional(as_number(int, None)),
     item_export_kwargs=table(),
     postprocessing=list_of(anything),
@@ -242,7 +262,9 @@ _IMPORTS: dict[str, Kind] = {
 }
 #: Scrapy imports these only if it comes to need them.
 _STRICT_IMPORTS = {
+    **dict.fromkeys(_CLASSES, _class),
     **dict.fromkeys(_with_bases(*_COMPONENTS), table(keys=importable)),
+    "BROAD_FEATURES": table(keys=_feature),
     **dict.fromkeys(_with_bases(*_CLASS_TABLES), table(unless_empty(importable))),
 }
 #: What Scrapy imports before it knows the spider.
@@ -297,6 +319,12 @@ def check_settings(settings: BaseSettings, *, strict: bool = False) -> None:
     _apply(settings, {f"{part}_ENABLED": boolean for part in (*_SWITCHED, "REFERER")})
     kinds = {name: _kind_of(name, strict=strict) for name in _SCRAPYS | _OURS | _KINDS}
     _apply(settings, kinds, strict=strict)
+    if strict:  # Scrapy would crawl on without the feed
+        formats = settings.getwithbase("FEED_EXPORTERS")
+        for uri, options in settings.getdict("FEEDS").items():
+            given = (options or {}).get("format", Path(uri).suffix.removeprefix("."))
+            if not (isinstance(given, str) and formats.get(given)):
+                raise UserError(f"FEEDS has the format {given!r}: use one of {', '.join(formats)}")
 
 
 def check_imports(settings: Settings, *, strict: bool) -> None:
