@@ -13,6 +13,7 @@ from msgspec import Struct
 from webcrawl.cluster.board import Board, Member
 from webcrawl.cluster.hub import HubUnavailableError
 from webcrawl.errors import UserError
+from webcrawl.frontier.checkpoint import last_statuses
 from webcrawl.frontier.ledger import PAGE
 from webcrawl.shards import deal
 from webcrawl.storage.folder import CrawlFolder, Ending, Status
@@ -55,7 +56,7 @@ class Overview(Struct, kw_only=True):
 
 def of_folder(folder: CrawlFolder, earlier: Overview | None = None) -> Overview:
     """Rates are those since `earlier`, and 0 without it."""
-    manifest, statuses = folder.manifest(), folder.statuses()
+    manifest, statuses = folder.manifest(), last_statuses(folder)
     if manifest is None:
         raise UserError(f"{folder.path} is not a crawl folder: it has no crawl.json")
     running = folder.is_claimed()

@@ -12,6 +12,7 @@ from scrapy.exceptions import UsageError
 from webcrawl.display import printable, readable
 from webcrawl.frontier.history import History
 from webcrawl.frontier.records import SITEMAP
+from webcrawl.storage.damage import DamageError
 from webcrawl.storage.folder import CrawlFolder
 from webcrawl.terminal.command import QuietCommand
 
@@ -34,6 +35,8 @@ class Command(QuietCommand):
             raise UsageError
         folder = CrawlFolder.existing(args[0])
         manifest = folder.manifest()
+        if folder.statuses() and not any(folder.path.glob("state/*/CURRENT")):
+            raise DamageError(folder.path, f"{folder.path}/state is missing or unreadable")
         with History(folder) as history:
             answers = [
                 explain(history, text, manifest.arguments if manifest else {}) for text in args[1:]

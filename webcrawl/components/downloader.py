@@ -27,7 +27,7 @@ from webcrawl.components.intake import KEEP
 from webcrawl.components.internals.chains import DownloadChain, shorten_pipelines
 from webcrawl.components.internals.signals import QuickSignals, has_receivers
 from webcrawl.components.internals.trip import OneTaskTrips
-from webcrawl.components.outages import IS_PROBE, status_failure
+from webcrawl.components.outages import IS_PROBE
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
 from webcrawl.components.startup.opening import Configurable
@@ -38,7 +38,7 @@ from webcrawl.exchange import Exchange
 from webcrawl.frontier.ledger import PAGE
 from webcrawl.net.encodings import ACCEPT_ENCODING
 from webcrawl.net.errors import FetchError
-from webcrawl.policies.health import BLOCKS, CHALLENGE, is_challenge
+from webcrawl.policies.health import BLOCKS, CHALLENGE, is_challenge, status_failure
 from webcrawl.policies.politeness import strike_for_status
 from webcrawl.urls import host_of
 

@@ -20,8 +20,15 @@ from webcrawl.components.throttle import describe
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import PAGES, SITEMAP, Entry
 from webcrawl.net.errors import FetchError
-from webcrawl.policies.health import CHALLENGE, is_challenge, note_failure, note_probe, wait_out
-from webcrawl.policies.politeness import strike_for_error, strike_for_status
+from webcrawl.policies.health import (
+    CHALLENGE,
+    is_challenge,
+    note_failure,
+    note_probe,
+    status_failure,
+    wait_out,
+)
+from webcrawl.policies.politeness import strike_for_error
 from webcrawl.urls import origin_of
 
 logger = logging.getLogger(__name__)
@@ -46,11 +53,6 @@ _ROUTE = "proxy", "_auth_proxy", "bindaddress", "cookiejar", "download_handler",
 _ABOUT_ONE_URL = b"If-", b"Content-", b"Range"
 #: These never reach the server, so there is no load to take off it.
 _UNSENT = frozenset({"dns", "refused", "proxy"})
-
-
-def status_failure(status: int) -> str | None:
-    """The cause to give, if an answer with this status may say more of the host than the page."""
-    return f"HTTP {status}" if status == 403 or strike_for_status(status) else None
 
 
 class Outages:

@@ -134,12 +134,10 @@ class Sitemaps(Feature):
         self, urls: Iterable[str], source: str, depth: int, via: bytes, nesting: int = 0
     ) -> None:
         """A sitemap has the depth of the pages that it lists, which is never a seed's."""
-        max_depth = self._session.bounds.max_depth
-        if max_depth is None or depth <= max_depth:
-            hints = {SITEMAP: source, "nesting": nesting}
-            priority, now = _SITEMAP_PRIORITY + nesting, int(clock.now())
-            for url in urls:
-                self._session.admission.admit(Entry(url, depth, priority, via, now, hints=hints))
+        hints = {SITEMAP: source, "nesting": nesting}
+        priority, now = _SITEMAP_PRIORITY + nesting, int(clock.now())
+        for url in urls:
+            self._session.admission.admit(Entry(url, depth, priority, via, now, hints=hints))
 
     async def _read(self, visit: Visit, response: Response, kind: Format) -> AsyncIterator[Any]:
         entry = visit.lease.entry

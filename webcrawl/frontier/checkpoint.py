@@ -21,7 +21,7 @@ from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Changes, Store
 from webcrawl.storage.damage import DamageError
 from webcrawl.storage.folder import CrawlFolder, Status
-from webcrawl.storage.outputs import Outputs
+from webcrawl.storage.outputs import Outputs, sizes_on_disk
 
 
 class Commit(Struct):
@@ -64,6 +64,15 @@ def open_to_read(folder: CrawlFolder, writer: str) -> Store:
 def read_commit(folder: CrawlFolder, writer: str) -> Commit:
     with closing(open_to_read(folder, writer)) as store:
         return Commit.of(store)
+
+
+def last_statuses(folder: CrawlFolder) -> dict[str, Status]:
+    """Where a status is lost, the store is asked."""
+    statuses = folder.statuses()
+    if not folder.is_claimed():  # or a writer may be short of its first commit
+        for writer in sizes_on_disk(folder.path).keys() - statuses.keys():
+            statuses[writer] = read_commit(folder, writer).status()
+    return statuses
 
 
 def rolled_back(folder: CrawlFolder, writer: str, witness: str) -> DamageError:

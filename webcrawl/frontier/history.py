@@ -99,11 +99,8 @@ def _open(path: Path) -> Store:
     for attempt in range(_ATTEMPTS):
         try:
             return Store(path, read_only=True)
-        except (
-            OSError,
-            DamageError,
-        ) as error:  # a running crawl may have replaced a file meanwhile
-            failure = error
+        except (OSError, DamageError) as error:
+            failure = error  # a running crawl may have replaced a file meanwhile
             time.sleep(0.05 * attempt)
     if isinstance(failure, DamageError):
         raise failure

@@ -37,6 +37,7 @@ SHARDED_TABLES = [bytes((letter,)) for letter in b"abcdefghijklmnopqrstuvwxyz"]
 # These belong to one writer and its files, not to a shard.
 CHECKPOINT = b"C"
 FILES = b"F"
+HELD_ITEMS = b"I"
 LAST_PARCEL = b"L"
 PAYLOADS = b"P"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import filecmp
 import os
 import shutil
 import threading
@@ -28,10 +29,12 @@ class FileStore:
 
     def _place(self, content: Path | bytes, name: str) -> str:
         target = self.root / name
-        size = len(content) if isinstance(content, bytes) else content.stat().st_size
         try:
-            # A power cut can leave a short file, whose item was never committed.
-            is_there = target.stat().st_size == size
+            # A power cut can leave it short or full of zeros, if its item was never committed.
+            if isinstance(content, bytes):
+                is_there = target.read_bytes() == content
+            else:
+                is_there = filecmp.cmp(target, content, shallow=False)
         except FileNotFoundError:
             is_there = False
         if not is_there:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from webcrawl.policies.politeness import HostClock, Politeness
+from webcrawl.policies.politeness import HostClock, Politeness, strike_for_status
 from webcrawl.urls import origin_of
 
 #: So many failures in a row call for a probe. It doubles with each probe that passes.
@@ -36,6 +36,11 @@ _CHALLENGE_TITLES = re.compile(
     "|transferring to the website|در حال انتقال به سایت|در حال بررسی مرورگر".encode(),
     re.IGNORECASE,
 )
+
+
+def status_failure(status: int) -> str | None:
+    """The cause to give, if an answer with this status may say more of the host than the page."""
+    return f"HTTP {status}" if status == 403 or strike_for_status(status) else None
 
 
 def is_challenge(headers: dict[bytes, list[bytes]], body: bytes) -> bool:

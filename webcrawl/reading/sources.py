@@ -9,11 +9,11 @@ from typing import NamedTuple
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
+from webcrawl.frontier.checkpoint import last_statuses
 from webcrawl.reading.records import Item
 from webcrawl.storage import itemlog
 from webcrawl.storage.damage import DamageError
 from webcrawl.storage.folder import CrawlFolder, Status
-from webcrawl.storage.outputs import sizes_on_disk
 
 #: A length for each file of each folder. It is plain JSON, and {} is the start of any crawl.
 Cursor = Mapping[str, int]
@@ -33,14 +33,8 @@ class Source:
         self.id = xxh3_64_hexdigest(f"{manifest.created_at!r} {manifest.node}".encode())[:12]
 
     def committed(self) -> Status:
-        """The sum of its writers' last commits. Where a status is lost, the store is asked."""
-        statuses = self.folder.statuses()
-        if not self.folder.is_claimed():  # or a writer may be short of its first commit
-            for writer in sizes_on_disk(self.path).keys() - statuses.keys():
-                from webcrawl.frontier.checkpoint import read_commit
-
-                statuses[writer] = read_commit(self.folder, writer).status()
-        return Status.sum(statuses.values())
+        """The sum of its writers' last commits."""
+        return Status.sum(last_statuses(self.folder).values())
 
     def cursor(self) -> dict[str, int]:
         return {f"{self.id}/{name}": length for name, length in self.committed().lengths.items()}

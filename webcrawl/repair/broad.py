@@ -188,8 +188,7 @@ class BroadFrontier:
         self._add_sitemap(f"{origin}/sitemap.xml", USUAL, depth, via)
 
     def _add_sitemap(self, url: str, source: str, depth: int, via: bytes) -> None:
-        max_depth = self._bounds.max_depth
-        if self._finds_sitemaps and (max_depth is None or depth <= max_depth):
+        if self._finds_sitemaps:
             self._admit(Entry(url, depth, LISTED, via, hints={SITEMAP: source, "nesting": 0}))
 
     def _chain(self, answer: Answer) -> list[Answer]:

@@ -12,7 +12,7 @@ from webcrawl.exchange import WarcPosition
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Archived, encode
 from webcrawl.frontier.store import Store
-from webcrawl.policies.politeness import strike_for_status
+from webcrawl.policies.health import status_failure
 from webcrawl.storage.warc import ArchivedResponse
 from webcrawl.storage.warc_http import parse_headers, request_key
 from webcrawl.urls import host_of, normalize
@@ -100,7 +100,7 @@ class Sources:
         if found.key != request_key("GET", found.url, b"") or not normalize(found.url):
             return
         is_partial = found.status in (206, 304) or found.truncated in ("time", "disconnect")
-        if is_partial or strike_for_status(found.status):
+        if is_partial or status_failure(found.status):
             return
         location = None
         if found.status in (301, 302, 303, 307, 308):

@@ -71,7 +71,7 @@ def _carry_out(
         sync_folder(path / "status" / f"{name}.json")
     (path / "replay.sqlite").unlink(missing_ok=True)  # the other indexes heed `repaired_at`
     if plan.has_lost_queues or outcome.again:
-        manifest.finished = False
+        manifest.finished, manifest.ending = False, None
         folder.save(manifest)
     for changed in path / "status", path:
         sync_folder(changed)

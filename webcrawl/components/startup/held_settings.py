@@ -42,15 +42,19 @@ def can_hold(name: str, value: str) -> bool:
     return bool(_PLAIN.fullmatch(value)) or name.startswith(_DATA) or is_word
 
 
-def restore(settings: BaseSettings, folder: CrawlFolder) -> dict[str, str]:
-    """Apply what earlier runs were given and this one was not. Returns all that are to hold."""
-    held = {
+def given(settings: BaseSettings) -> dict[str, str]:
+    """Call before webcrawl mends or forces any setting."""
+    return {
         name: value if isinstance(value := settings[name], str) else _as_given(value)
         for name in settings
         if settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"]
         and not name.startswith(_FOR_ONE_RUN)
     }
-    manifest, private = folder.manifest(), _read_private(folder)
+
+
+def restore(settings: BaseSettings, given: dict[str, str], folder: CrawlFolder) -> bool:
+    """Apply what earlier runs were given and this one was not. True if there was any."""
+    manifest, private, held = folder.manifest(), _read_private(folder), dict(given)
     for name, value in manifest.settings.items() if manifest else ():
         if name in held:
             continue
@@ -62,7 +66,8 @@ def restore(settings: BaseSettings, folder: CrawlFolder) -> dict[str, str]:
             )
         settings.set(name, value, "cmdline")
         held[name] = value
-    return {name: value for name, value in held.items() if value not in ("", "{}")}
+    settings.set("HELD_SETTINGS", {k: v for k, v in held.items() if v not in ("", "{}")}, "addon")
+    return held != given
 
 
 def _as_given(value: object) -> str:

@@ -32,6 +32,8 @@ logger = logging.getLogger(__name__)
 
 #: Exists from the first change that a repair makes until its last.
 REPAIR_PLAN = "repairing.json"
+#: Seconds. A file that was written so long after its status has probably seen later commits.
+_LONGEST_COMMIT = 30
 
 
 class Evidence:
@@ -40,6 +42,9 @@ class Evidence:
     def __init__(self, folder: CrawlFolder, manifest: Manifest) -> None:
         self._folder, self._manifest = folder, manifest
         self.statuses, self.sizes = folder.statuses(), sizes_on_disk(folder.path)
+        # A run that closed in good order left nothing uncommitted, unless a worker was killed.
+        is_closed = manifest.ending in ("incomplete", "stopped") and manifest.workers == 1
+        self._has_no_tails = manifest.finished or is_closed
         stores = {path.parent.name for path in folder.path.glob("state/*/CURRENT")}
         torn = {path.stem for path in folder.path.glob("status/*.json")}
         #: Those that have left a trace. One that was killed as it started may have left none.
@@ -66,7 +71,7 @@ class Evidence:
         for name, size in item_lengths(self.sizes.get(writer, {})).items():
             if self.fed.get(name, 0) > lengths.get(name, 0):
                 return "feeds.json"
-            if self._manifest.finished and size > lengths.get(name, 0):
+            if self._has_no_tails and size > lengths.get(name, 0):
                 return name
         return None
 
@@ -116,20 +121,22 @@ def check_folder(folder: CrawlFolder, manifest: Manifest) -> None:
     evidence.check_mailbox()
     for writer, commit in commits.items():
         status = evidence.statuses.get(writer)
-        if not status:
-            _keep_uncommitted(folder, commit, evidence.sizes.get(writer, {}))
+        sizes = evidence.sizes.get(writer, {})
+        written_at = max(((folder.path / name).stat().st_mtime for name in sizes), default=0)
+        if not status or written_at > status.at + _LONGEST_COMMIT:
+            _keep_uncommitted(folder, commit, sizes)
         # Feeds learn of a worker that no longer runs only from its status.
         if commit.lengths != (status.lengths if status else {}):
             folder.publish(writer, commit.status(clock.now()))
 
 
 def _keep_uncommitted(folder: CrawlFolder, commit: Commit, sizes: Mapping[str, int]) -> None:
-    """With no status, nothing confirms that what is about to be cut off was never committed."""
+    """With no status, or an old one, what is about to be cut off may have been committed."""
     aside = new_aside(folder.path)
     for name, size in sizes.items():
         keep_bytes(folder.path / name, commit.lengths.get(name, 0), size, aside)
     if commit.lengths and aside.exists():
-        logger.warning("A status was lost. What follows the store's last commit is in %s", aside)
+        logger.warning("What the files hold past the store's last commit is kept in %s", aside)
 
 
 def count_queued(store: Store, shards: Container[int] = range(256)) -> int:

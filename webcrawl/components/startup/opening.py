@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from scrapy import Request, Spider
+from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from webcrawl import defaults
@@ -20,6 +21,7 @@ from webcrawl.cluster.rebalance import rebalance
 from webcrawl.cluster.workers import assignment, die_with_parent
 from webcrawl.components.internals import launch
 from webcrawl.components.startup import held_settings, integrity, options, scrapyd_job
+from webcrawl.components.startup.setting_checks import check_spelling
 from webcrawl.errors import UserError
 from webcrawl.frontier.ledger import Visit
 from webcrawl.policies.scope import Bounds
@@ -74,7 +76,6 @@ class Opening:
 
 def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
     """Nothing is written until the settings and the arguments have passed their checks."""
-    options.check_settings(settings)
     workers = options.worker_count(settings)
     assigned = assignment()
     if assigned:
@@ -83,7 +84,7 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
         _check_workers_are_possible(settings)
     own = spider if isinstance(spider, Configurable) else None
     if own:
-        options.check_spelling(settings)
+        check_spelling(settings)
     sources, inspecting = options.replay_folders(settings), options.is_inspection()
     folder = CrawlFolder(assigned.folder) if assigned else _await_folder(spider, settings)
     earlier = folder.manifest()
@@ -120,11 +121,10 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
     return Opening(folder, manifest, bounds, resumed, 0, shared, bool(sources), inspecting)
 
 
-def restore_settings(spider: Spider, settings: BaseSettings) -> None:
-    """Call while the settings can still change, and before webcrawl forces any."""
+def folder_for(crawler: Crawler, settings: BaseSettings) -> CrawlFolder:
+    assert crawler.spider is not None
     assigned = assignment()
-    folder = CrawlFolder(assigned.folder) if assigned else _choose_folder(spider, settings)
-    settings.set("HELD_SETTINGS", held_settings.restore(settings, folder), "addon")
+    return CrawlFolder(assigned.folder) if assigned else _choose_folder(crawler.spider, settings)
 
 
 def without_passwords(text: str, instead: str = "//") -> str:
