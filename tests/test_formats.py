@@ -25,6 +25,7 @@ SAMPLES = Path(__file__).parent / "formats"
 PAGES, FETCHED_BEFORE = 12, 5
 #: The samples hold URLs, so each kind's site has an address of its own, outside the usual ports.
 FOLDER_SITE, REDIS_SITE = ("127.99.0.1", 28411), ("127.99.0.2", 28412)
+NARROW_SITE = "127.99.0.3", 28413
 
 
 @contextmanager
@@ -67,6 +68,17 @@ def test_a_released_crawl_folder_resumes(crawls, sample):
     assert crawls.urls() == sorted(urls)
     assert [crawls.archived()[url] for url in urls] == [1] * PAGES
     assert len(asked) == PAGES - FETCHED_BEFORE
+
+
+def test_a_released_crawl_can_be_widened(crawls):
+    """The sample is a finished crawl of three pages, with max_depth=1."""
+    with tarfile.open(SAMPLES / "narrow-1.tar.gz") as archive:
+        archive.extractall(crawls.folder, filter="data")
+    with site_at(NARROW_SITE) as (urls, asked):
+        crawls.run(max_depth="none")
+
+    assert crawls.urls() == sorted(urls)
+    assert len(asked) == PAGES - 3
 
 
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("redis-*")), ids=lambda path: path.name)

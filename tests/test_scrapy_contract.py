@@ -19,12 +19,13 @@ from webcrawl.components.codec import (
     encode_request,
     encode_value,
 )
+from webcrawl.components.internals.feed_export import FeedExporter
 from webcrawl.components.redirects import RedirectMiddleware
 from webcrawl.mining import Loader
 from webcrawl.testing import Reply, tree
 
 OVERRIDDEN = {
-    *("_template_names", "_find_template", "_genspider", "_spider_opened"),
+    *("_template_names", "_find_template", "_genspider", "_spider_opened", "_close_slot"),
     *("_get_cssvalues", "_get_xpathvalues"),
 }
 
@@ -269,7 +270,7 @@ class Mine(scrapy.Spider):
 
 def test_the_private_methods_that_our_subclasses_override_still_exist():
     """An override of a method that is gone would simply never be called."""
-    for ours in Genspider, RedirectMiddleware, Loader:
+    for ours in Genspider, RedirectMiddleware, Loader, FeedExporter:
         overrides = {name for name in vars(ours) if name in OVERRIDDEN}
         assert overrides
         assert [name for name in overrides if not hasattr(ours.__base__, name)] == []

@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, Protocol, Self, cast
 
 from scrapy import signals
@@ -30,6 +31,7 @@ from webcrawl.feeds import Feeds
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.ledger import PAGE
+from webcrawl.frontier.migration import find_kept_out
 from webcrawl.frontier.postponed import bring_back
 from webcrawl.frontier.state import CrawlState
 from webcrawl.net.addresses import AddressRule
@@ -109,7 +111,12 @@ class Session:
     def _watch_kept_out(self) -> None:
         kept_out, robots = self.state.kept_out, self.clearance.robots
         spider = self._crawler.spider
-        given: dict[str, Any] = spider.arguments if isinstance(spider, Configurable) else {}
+        given: dict[str, Any] = {}
+        if isinstance(spider, Configurable):
+            given = spider.arguments
+            kept_out.migrate = partial(
+                find_kept_out, self.folder, self.frontier.store, add=kept_out.add
+            )
         rules = sorted((k, v) for k, v in given.items() if k not in _NOT_LIMITING)
         kept_out.rules = keys.digest(str([rules, *map(self._crawler.settings.get, _LIMITING)]))
         kept_out.expire_robots, robots.on_change = robots.expire, kept_out.review_robots

@@ -1,13 +1,13 @@
 """URLs that a bound or a robots.txt has kept out. They are judged again when that may have changed.
 
-Each shard notes the rules under which its URLs were last judged. The note is removed while a
+Each shard notes the rules under which its URLs were last judged. The note is blank while a
 review is due, so that a crash in the middle of one only starts it again.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -37,6 +37,9 @@ class KeptOut:
         self.rules = b""
         #: Has an origin's robots.txt fetched again.
         self.expire_robots: Callable[[Host, str], None] = lambda host, origin: None
+        #: Fills the table for shards that have URLs from before it existed.
+        self.migrate: Callable[[set[int]], Iterator[None]] | None = None
+        self._unmigrated: set[int] = set()
         self._reviews: dict[int, deque[Iterator[None]]] = {}
         self._whole: set[int] = set()
 
@@ -52,11 +55,24 @@ class KeptOut:
             value = encode(replace(entry, unfiltered=False) if entry.unfiltered else entry)
             self._store.put_listed(prefix, prefix + key[2:10] + origin + key[10:], value)
 
-    def open(self, shards: Iterable[int]) -> None:
+    def open(self, shards: set[int]) -> None:
+        if self.migrate and (old := set(filter(self._predates_table, shards))):
+            self._unmigrated |= old
+            migration = self._migrate(old, self.migrate(old))
+            for shard in old:
+                self._plan(shard, migration)
         for shard in shards:
             self._plan(shard, self._recheck_robots(shard))
             if self._store.get(_prefix(shard, _NOTE)) != self.rules:
                 self.review_shard(shard)
+
+    def _predates_table(self, shard: int) -> bool:
+        urls = self._store.keys(keys.shard_prefix(keys.URLS, shard))
+        return self._store.get(_prefix(shard, _NOTE)) is None and next(urls, None) is not None
+
+    def _migrate(self, shards: set[int], steps: Iterator[None]) -> Iterator[None]:
+        yield from steps
+        self._unmigrated -= shards
 
     def review_shard(self, shard: int) -> None:
         if shard not in self._whole:
@@ -83,8 +99,8 @@ class KeptOut:
                 self._store.put(note, self.rules)
 
     def save(self) -> None:
-        for shard in self._reviews.keys() & self._frontier.shards:
-            self._store.put(_prefix(shard, _NOTE), None)
+        for shard in (self._reviews.keys() & self._frontier.shards) - self._unmigrated:
+            self._store.put(_prefix(shard, _NOTE), b"")
 
     def _review_shard(self, shard: int) -> Iterator[None]:
         self._whole.remove(shard)  # from now on, a further change needs a further review
