@@ -37,7 +37,7 @@ AUTOTHROTTLE_START_DELAY = 1.0
 AUTOTHROTTLE_MAX_DELAY = 60.0
 # The first pause after a failure. It doubles with each failure in a row.
 HOST_BACKOFF = 1.0
-# A host that asks for a longer wait is parked, so that it does not keep the crawl from ending.
+# Outlasts a restart or a deploy. Past it a host is parked, and does not keep the crawl from ending.
 HOST_MAX_WAIT = 300.0
 
 # Downloads. At one request a second for each host, speed comes from having many hosts open.
