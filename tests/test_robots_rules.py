@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 
@@ -46,3 +47,50 @@ def test_junk_does_not_void_the_rules_before_it():
     for _ in range(300):
         body = b"User-agent: *\nDisallow: /no\n" + b"".join(rng.choices(pieces, k=30))
         assert not RobotsRules(body, "webcrawl").allows("http://site.test/no")
+
+
+@pytest.mark.parametrize(
+    ("rule", "path", "matches"),
+    [
+        ("/%7ea%3Fb", "/~a?b", True),
+        ("/~a", "/%7Ea", True),
+        ("/%d8%ae", "/%D8%AE", True),
+        ("/a b", "/a%20b", True),
+        ("/a%2Fb", "/a/b", False),
+        ("/a%2A", "/a*", True),
+        ("/a%2A", "/ab", False),
+        ("/a$b", "/a$b", True),
+        ("/a%24", "/a$", True),
+        ("/a$", "/a$", False),
+        ("/*.php$", "/a.php.php", True),
+        ("/*?", "/a?", True),
+        ("/", "/robots.txt", False),
+    ],
+)
+def test_how_rules_and_paths_are_spelt(rule, path, matches):
+    assert allowed(f"User-agent: *\nDisallow: {rule}", path) != matches
+
+
+def test_an_allowed_index_page_allows_its_folder():
+    text = "User-agent: *\nDisallow: /\nAllow: /docs/index.html"
+    assert allowed(text, "/docs/")
+    assert not allowed(text, "/docs/other.html")
+
+
+def test_verdicts_are_those_of_the_rules_read_as_regular_expressions():
+    rng = random.Random(1)
+
+    def text(letters):
+        return "/" + "".join(rng.choices(letters, k=rng.randint(0, 5)))
+
+    for _ in range(2000):
+        rules = [(text("ab/?**") + rng.choice(["", "$"]), rng.random() < 0.4) for _ in range(5)]
+        lines = [f"{'Allow' if allows else 'Disallow'}: {rule}" for rule, allows in rules]
+        path = text("ab/?")
+        matching = [
+            (len(rule), allows)
+            for rule, allows in rules
+            if re.match(rule.replace("?", r"\?").replace("*", ".*"), path)
+        ]
+        expected = max(matching, default=(0, True))[1]
+        assert allowed("\n".join(["User-agent: *", *lines]), path) == expected, (lines, path)

@@ -39,7 +39,7 @@ IS_ROBOTS = "is_robots_txt"
 DISALLOWED = "skipped/robots.txt"
 _LIFETIME = 24 * 3600
 _REDIRECTS = 5
-_ORIGINS_IN_MEMORY = 4096
+_BYTES_IN_MEMORY = 64 * 2**20
 _decode = msgpack.Decoder(tuple[float, bytes, str]).decode
 
 
@@ -67,7 +67,7 @@ class Robots:
         agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or settings["BOT_NAME"]
         self.agent: str = product_token(agent)
         self._opened_at = clock.now()
-        self._verdicts: LruDict[str, Verdict] = LruDict(_ORIGINS_IN_MEMORY)
+        self._verdicts = LruDict[str, Verdict](_BYTES_IN_MEMORY, lambda o, v: len(o) + v.rules.size)
         self._strikes: dict[str, float] = {}
         #: Told of each origin whose rules have just been fetched.
         self.listeners: list[Callable[[Host, str, RobotsRules], None]] = []
