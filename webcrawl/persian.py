@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Literal
 
 _LETTERS = {"ي": "ی", "ى": "ی", "ك": "ک", "\u0640": ""}  # the last only stretches a word
 _VARIANT = re.compile(f"[{''.join(_LETTERS)}]")
@@ -10,6 +11,9 @@ _INVISIBLE = re.compile("[\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-
 _IDLE_HALF_SPACE = re.compile(r"(?<!\S)\u200c+|(?<!\u200c)\u200c++(?!\S)|(?<=\u200c)\u200c+")
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _VOWEL_MARKS = re.compile("[\u064b-\u065f\u0670]")
+_ACCENTS = re.compile("[\u0300-\u036f]+")
+#: Every character that is a combining mark, or decomposes to one, is in this class.
+_MANY_MARKS = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){30}")
 _LOOKALIKES = str.maketrans("أإٱآؤئۀة\u200c", "ااااویهه ")
 _ONLY_PERSIAN = re.compile("[پچژگکی۰-۹\u200c]")
 _ONLY_ARABIC = re.compile(r"[ةإ]|\b(?:في|على|إلى|التي|الذي)\b")
@@ -39,6 +43,13 @@ def fold(text: str) -> str:
     if text.isascii():
         return text
     return _VOWEL_MARKS.sub("", ascii_digits(normalize(text))).translate(_LOOKALIKES)
+
+
+def without_accents(text: str, form: Literal["NFD", "NFKD"]) -> str:
+    """Also for matching, in any script. `form` says how far letters are taken apart."""
+    # Normalising sorts each run of marks in quadratic time, so runs are broken (as in UAX #15).
+    text = _MANY_MARKS.sub(r"\g<0> ", text)
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize(form, text)))
 
 
 def is_arabic(text: str, language: str | None = None) -> bool:

@@ -10,10 +10,12 @@ _SAFE = string.punctuation.replace("#", "").replace("%", "")
 _WWW = re.compile(r"^www\d*\.")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _MOST_ESCAPINGS = 16
-_SESSION_IN_PATH = re.compile(r"(?<=/)\((?:(?:[a-z]\([0-9a-z]{24}\))+|[0-9a-z]{24})\)/(?=.+\.aspx)")
+_SESSION_IN_PATH = re.compile(
+    r"(?<=/)\((?:(?:[a-z]\([0-9a-z]{24}\))+|[0-9a-z]{24})\)/(?=.{1,999}\.aspx)"
+)
 _SESSION_IN_QUERY = re.compile(
     r"(?:(?:jsessionid|phpsessid|sid)=[0-9a-z]{32}|aspsessionid[a-z]{8}=[a-z]{24}"
-    r"|cfid=[^&]+&cftoken=[^&]+)(?:&|$)"
+    r"|cfid=[^&]{1,100}+&cftoken=[^&]+)(?:&|$)"
 )
 
 

@@ -19,7 +19,9 @@ from webcrawl.extraction.text import page_text
 from webcrawl.urls import distinct, normalize, resolve_each
 
 # Each relative link repeats the base, so a very long base lowers the limit on links.
-_MAX_LINK_CHARS = 32_000_000
+MAX_LINK_CHARS = 32_000_000
+#: The base is parsed for each link. Cut here, it still serves those that start with a slash.
+_LONGEST_BASE = 8192
 _SELF_CLOSED = re.compile(r"<(script|style|title|textarea|iframe)\b([^<>]*+)(?<=/)>")
 
 
@@ -78,6 +80,8 @@ class Document:
 
         codec = codec_name(self.encoding) or "utf-8"
         base = (markup.base and normalize(markup.base, url, codec)) or url
+        if len(base) > _LONGEST_BASE:
+            base = normalize(base[:_LONGEST_BASE]) or url
         self._markup, self.base, self.codec, self._limits = markup, base, codec, limits
         self.canonical = normalize(markup.canonical, base, codec) if markup.canonical else None
         self.links: list[str] = []
@@ -112,7 +116,7 @@ class Document:
         for href, kind in markup.shared_media.items():
             written.append((href, Embed(kind, label(markup.image_alt) if kind == "images" else "")))
         embeds: dict[str, Embed] = {}
-        limit = min(self._limits.links, _MAX_LINK_CHARS // len(self.base))
+        limit = min(self._limits.links, MAX_LINK_CHARS // len(self.base))
         for address, embed in islice(dict.fromkeys(pair for pair in written if pair[0]), limit):
             # An empty address, or a bare fragment, would be the page itself.
             if address and address.strip()[:1] not in "#":
@@ -145,7 +149,7 @@ class Document:
     @property
     def hrefs(self) -> list[str]:
         """The addresses of its links as they are written, with their fragments."""
-        return self._markup.hrefs[: min(self._limits.links, _MAX_LINK_CHARS // len(self.base))]
+        return self._markup.hrefs[: min(self._limits.links, MAX_LINK_CHARS // len(self.base))]
 
     def add_links(self, more: Iterable[str]) -> None:
         self._set_links(distinct([*self.links, *more]))
@@ -184,7 +188,7 @@ class Document:
     def _resolve(
         self, hrefs: list[str], base: str, codec: str, limits: PageLimits
     ) -> dict[str, str | None]:
-        limit = min(limits.links, _MAX_LINK_CHARS // len(base))
+        limit = min(limits.links, MAX_LINK_CHARS // len(base))
         if len(hrefs) <= limit:
             return resolve_each(hrefs, base, codec)
         # Repeats and fragments do not count towards the limit.

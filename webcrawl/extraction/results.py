@@ -13,6 +13,7 @@ from urllib.parse import unquote_plus
 from lxml import etree
 from xxhash import xxh32_intdigest
 
+from webcrawl.extraction.page import MAX_LINK_CHARS
 from webcrawl.persian import ascii_digits
 
 _MOST_CHARS, _MOST_PIECES, _MOST_ROWS, _LONGEST_ROW = 2_000_000, 400, 2000, 2000
@@ -101,13 +102,23 @@ def _parameters(url: str) -> set[str]:
     return {unquote_plus(pair.partition("=")[0]) for pair in url.partition("?")[2].split("&")}
 
 
+def _addresses(
+    root: Element, resolve: Callable[[str], str | None]
+) -> Iterator[tuple[Element, str]]:
+    room = MAX_LINK_CHARS
+    for anchor in root.iter("a", "link"):
+        if (href := anchor.get("href")) and (url := resolve(href)):
+            if (room := room - len(url)) < 0:
+                return
+            yield anchor, url
+
+
 class _Reader:
     def __init__(self, root: Element, resolve: Callable[[str], str | None], search: Search) -> None:
         self._root, self._search = root, search
         self._furniture = set(search.furniture)
         self._path = search.url.partition("?")[0]
-        found = ((a, a.get("href")) for a in root.iter("a", "link"))
-        self._urls = {a: url for a, href in found if href and (url := resolve(href))}
+        self._urls = dict(_addresses(root, resolve))
         self._again = {a for a, url in self._urls.items() if self._is_variation(a, url)}
 
     def read(self) -> Results:

@@ -47,7 +47,7 @@ _ROOT = re.compile(
 )
 _URL_LINES = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*+https?://[^\s<>]++[ \t]*+(?:[\r\n]|\Z))++\s*+")
 _LINE = re.compile(rb"[^\r\n]++")
-_ENCODING = re.compile(rb"""<\?xml[^>]*?encoding\s*=\s*["']([\w-]+)""")
+_ENCODING = re.compile(rb"""<\?xml[^<>]*?encoding\s*=\s*["']([\w-]+)""")
 # Each match is one piece of markup and the text that follows it.
 _TOKEN = re.compile(
     rb"<(?:!\[CDATA\[(.*?)(?:\]\]>|\Z)|!--.*?(?:-->|\Z)|(/?)([^\s<>/]++)([^<>]*+)>|)([^<]*+)",

@@ -12,7 +12,7 @@ from resvg_py import svg_to_bytes
 
 from webcrawl.media.pictures import fitted
 
-_LENGTH = re.compile(r"\s*(\d*\.?\d+(?:e[+-]?\d{1,2})?)\s*(px|pt|pc|mm|cm|in|em|)\s*", re.I)
+_LENGTH = re.compile(r"\s*((?:\d*\.)?\d+(?:e[+-]?\d{1,2})?)\s*+(px|pt|pc|mm|cm|in|em|)\s*", re.I)
 _PIXELS = {"pt": 4 / 3, "pc": 16, "mm": 96 / 25.4, "cm": 96 / 2.54, "in": 96, "em": 16}
 #: What a browser gives a drawing that states no size.
 _USUAL_SIZE = (300.0, 150.0)

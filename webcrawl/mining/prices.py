@@ -30,7 +30,7 @@ _LABEL = re.compile(
     r"[^\w]*|.*(?:pri[cx]e?|preis|precio|prezzo|preço|cost|from|now|ab|fiyat|цена|قیمت|مبلغ|سعر|از)\W*",
     re.IGNORECASE,
 )
-_UNIT = re.compile(r"\W*(?:[^\W\d]{1,3}\W*)?|\W*(?:/|per |each).*")
+_UNIT = re.compile(r"\W*(?:[^\W\d]{1,3}\W*)?|\W*(?:/|per |each).*", re.DOTALL)
 _RANGE = re.compile(r"-|~|to|bis|à|تا|الی", re.IGNORECASE)
 _GAP = re.compile(r"(?:[.,]-+)?[ .]?[ (]?")
 # No one writes thousandths of these, and these others are never written with a decimal comma.

@@ -174,7 +174,7 @@ class _Product:
     def _availability(self, offer: Node) -> str | None:
         if (text := self.read(_TEXT, "availability", [offer])) is None:
             return None
-        state = _AVAILABILITY.get(re.sub(r".*[/:]|[\W_]", "", persian.fold(text[:200])).lower())
+        state = _AVAILABILITY.get(re.sub(r"^.*[/:]|[\W_]", "", persian.fold(text[:200])).lower())
         if state is None:
             self._page.complaints_about("availability")(text, "not a known state")
         return state

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from scrapy.http import Response, TextResponse
 
 from webcrawl.components.headers import header
+from webcrawl.lru import memoized
 
 if TYPE_CHECKING:
     from webcrawl.mining.source import Source
@@ -37,7 +37,7 @@ def source_of(response: Response, **options: Any) -> Source:
     return source
 
 
-@lru_cache(maxsize=16)
+@memoized(16_384)
 def _moment(date: str) -> datetime | None:
     try:
         moment = parsedate_to_datetime(date)

@@ -112,7 +112,7 @@ def _rules(table: dict[str, Any], folder: Path) -> Rules:
     container = None
     if "container" in table:
         container = _query("container", _text("container", table["container"]))
-        if re.search(r"::(?:text|attr\(.*\))\s*$|/(?:@[\w-]+|text\(\))\s*$", container.text):
+        if re.search(r"::(?:text|attr\([^()]*\))\s*$|/(?:@[\w-]+|text\(\))\s*$", container.text):
             raise _MistakeError("container must select elements, not their text or attributes")
     if not isinstance(table.get("fields"), dict) or not table["fields"]:
         raise _MistakeError('fields is missing: add [fields] and a line such as title = "h1"')

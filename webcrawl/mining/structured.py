@@ -38,8 +38,10 @@ _ESCAPE = re.compile(r"""(\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))|\\(')|["\\]""")
 _NEXT_VALUE = re.compile(r"[\[{]")
 _PREFIX = re.compile(r"^(?:https?://(?:www\.)?(?:schema|data-vocabulary)\.org/|schema:)")
 _KINDS = {
-    "article": re.compile(r".*(?:article|posting)|report"),
-    "product": re.compile(r"product(?:group|model)?|individualproduct|someproducts|vehicle|car"),
+    "article": re.compile(r".*(?:article|posting)|report").fullmatch,
+    "product": re.compile(
+        r"product(?:group|model)?|individualproduct|someproducts|vehicle|car"
+    ).fullmatch,
 }
 _VALUE_ATTRIBUTES = {
     **dict.fromkeys(("a", "area", "link"), "href"),
@@ -172,8 +174,8 @@ def is_a(node: Node, kind: str) -> bool:
     """Article and Product include their subtypes."""
     kind = kind.lower()
     names = (_PREFIX.sub("", name).lower() for name in node.get("@type", ()) if type(name) is Data)
-    family = _KINDS.get(kind)
-    return any(name == kind or (family and family.fullmatch(name)) for name in names)
+    in_family = _KINDS.get(kind)
+    return any(name == kind or (in_family and in_family(name)) for name in names)
 
 
 def markup_of(element: Any) -> Markup:

@@ -23,7 +23,7 @@ _STRUCK_BY_STYLE = re.compile(
 )
 _EMPTY = frozenset({"img", "input", "meta", "link", "br", "hr"})
 _SOLE_RAW_TEXT = re.compile(
-    rf"<(title|textarea|script|style){NAME_END}[^>]*+>(.*?)(?:</\1[^>]*+>)?\Z", FLAGS | re.DOTALL
+    rf"<(title|textarea|script|style){NAME_END}[^>]*+>(.*?)(?:</\1[^<>]*+>)?\Z", FLAGS | re.DOTALL
 )
 _ATTRIBUTE = re.compile(rf"([^{SPACE}/>=]++)[{SPACE}]*+({VALUE})?")
 _CLOSED_REFERENCE = re.compile(r"&#?\w{1,32};")

@@ -24,7 +24,7 @@ REGEX_TIMEOUT = 0.5
 _LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "data-echo", "data-url")
 _SOURCE_SETS = ("data-srcset", "data-lazy-srcset", "srcset")
 _CANDIDATE = re.compile(
-    r"[\s,]*+(\S*[^\s,])(?:,+(?=\s|$)|\s++(?:(\d{1,6}(?:\.\d+)?)[wx])?[^,]*+|$)"
+    r"(?![\s,])(\S*[^\s,])(?:,+(?=\s|$)|\s++(?:(\d{1,6}(?:\.\d+)?)[wx])?[^,]*+|$)"
 )
 _PLACEHOLDER = re.compile(
     r"(?:^|/)(?:blank|spacer|pixel|1x1|transparent|lazy(?:[-_]?load)?|(?:lazy[-_])?placeholder"

@@ -48,11 +48,15 @@ def final_head(received: bytes) -> Head | None:
 def _headers(head: bytes) -> Headers:
     headers: Headers = {}
     values = None
-    for line in head.replace(b"\0", b" ").splitlines()[1:]:
-        name, colon, value = line.partition(b":")
+    folded: list[bytes] = []
+    for line in [*head.replace(b"\0", b" ").splitlines()[1:], b""]:
         if values and line.startswith((b" ", b"\t")):
-            values[-1] = (values[-1] + b" " + line.strip()).strip()
-        elif colon and name:
+            folded.append(line.strip())
+            continue
+        if values and folded:
+            values[-1], folded = b" ".join(filter(None, [values[-1], *folded])), []
+        name, colon, value = line.partition(b":")
+        if colon and name:
             values = headers.setdefault(name.strip().lower(), [])
             values.append(value.strip())
         else:

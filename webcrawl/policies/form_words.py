@@ -6,15 +6,13 @@ Each list holds whole words, or stems that end in "*". Scripts without spaces ma
 from __future__ import annotations
 
 import re
-import unicodedata
 from functools import cached_property
 from urllib.parse import unquote
 
-from webcrawl.persian import fold
+from webcrawl.persian import fold, without_accents
 
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _SEPARATORS = re.compile(r"[\x00-/:-@\[-`{-\xbf\u060c\u061b\u061f\u2000-\u206f]+|(?<=[a-z])\d+")
-_ACCENTS = re.compile("[\u0300-\u036f]")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]")
 
 
@@ -22,8 +20,7 @@ def plain(text: str) -> str:
     """Lower-case words without accents, split at punctuation and in camelCase."""
     text = _HUMP.sub(" ", unquote(text))
     if not text.isascii():
-        text = _ACCENTS.sub("", unicodedata.normalize("NFD", fold(text))).replace("ı", "i")
-        text = unicodedata.normalize("NFC", text)
+        text = without_accents(fold(text), "NFD").replace("ı", "i")
     return _SEPARATORS.sub(" ", text.lower()).strip()
 
 

@@ -36,7 +36,8 @@ _FILTER_PARAMETERS = 3
 
 _WORD = re.compile(r"\w+")
 _DIGIT = re.compile(r"\d")
-_CLOCK = re.compile(r"\d+:\d\d(?::\d\d)?")
+# Tried only where a number starts or a time ends, or a run of digits would take quadratic time.
+_CLOCK = re.compile(r"(?:(?<!\d)|(?<=:\d\d))\d++:\d\d(?::\d\d)?")
 _DATE_PART = re.compile(r"\d\d?(?:st|nd|rd|th)?|(?:1[34]|19|20)\d\d")
 _CALENDAR_WORDS = """
     january february march april may june july august september october november december

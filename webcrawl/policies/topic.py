@@ -7,20 +7,18 @@ last letters. In scripts that are written without spaces, each pair of character
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
 from math import log
 from urllib.parse import unquote
 
 from webcrawl import persian
 from webcrawl.errors import UserError
+from webcrawl.lru import MB, memoized
 from webcrawl.policies.importance import ONE
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 # Indic scripts write vowels as marks, which \w leaves out.
 _WORD = re.compile(rf"([{_UNSPACED}]+)|(?:(?![{_UNSPACED}_])[\w\u0900-\u0963\u0966-\u0dff])+[+#]*")
-_ACCENTS = re.compile("[\u0300-\u036f]+")
 _ARABIC_SCRIPT = re.compile("[\u0600-\u06ff]")
 _MOST_TERMS = 64
 _TEXT_READ = 20_000
@@ -35,8 +33,7 @@ _INHERITED = 0.4
 def _fold(text: str) -> str:
     if text.isascii():
         return text.lower()
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", persian.fold(text).casefold()))
-    return unicodedata.normalize("NFC", plain)
+    return persian.without_accents(persian.fold(text).casefold(), "NFKD")
 
 
 def _pattern(word: str) -> str:
@@ -72,8 +69,8 @@ class Topic:
         self._terms = [re.compile(pattern) for pattern in _patterns(words)]
         if not 0 < len(self._terms) <= _MOST_TERMS:
             raise UserError(f"topic must have from 1 to {_MOST_TERMS} words, not {words[:80]!r}")
-        self._matches = lru_cache(20_000)(self._find)
-        self._url_matches = lru_cache(20_000)(self._find_in_url)
+        self._matches = memoized(8 * MB)(self._find)
+        self._url_matches = memoized(8 * MB)(self._find_in_url)
         #: How many pages have had each word often, and last how many pages there were.
         self.counts = [0.0] * (len(self._terms) + 1)
         self._weigh()

@@ -14,7 +14,8 @@ _LARGEST_POST = 64 * 1024
 #: Algolia's, Elasticsearch's, Meilisearch's and Typesense's names, and the plain word.
 _SEARCHES = ("search", "_search", "_msearch", "multi-search", "multi_search", "queries")
 _GRAPHQL_START = re.compile(r"\s*+(?:#[^\n]*+\s*+)*+(?:\{|query\b|fragment\b)")
-_GRAPHQL_WRITE = re.compile(r"(?:^|\})(?:[\s,\ufeff]|#[^\r\n]*+)*+(?:mutation|subscription)\b")
+#: A comment may hide what came before, so an operation could start after any.
+_GRAPHQL_WRITE = re.compile(r"(?:^|\}|#[^#\r\n]*+)[\s,\ufeff]*+(?:mutation|subscription)\b")
 #: A long poll would hold the host's one connection until it timed out.
 _LONG_POLL = re.compile(r"[?&]transport=(?:polling|longPolling)|/sockjs|/cometd|/message-bus/")
 #: They only count visits or sell space, and every site would wait on their one clock.

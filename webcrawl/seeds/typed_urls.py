@@ -21,7 +21,7 @@ _BARE = re.compile(
     r"|[a-z][\w-]*+(?=:\d))(?::(?P<port>\d{1,5}))?(?:[/?#]\S*)?",
     re.I,
 )
-_FILE_NAME = re.compile(rf"(?:[./~\\]|[a-z]:\\).*|[^/]*\.(?:{FILE_ENDINGS})|[^.:]+/.*", re.I)
+_FILE_NAME = re.compile(rf"(?:[./~\\]|[a-z]:\\).*|[^/]*\.(?:{FILE_ENDINGS})|[^.:]+/.*", re.I | re.S)
 _BAD_HOST = re.compile(r"https?://(?:[^/@]*@)?+[^/]*[,;\"'*]|https?://https?/")
 _UNUSABLE = re.compile("[\0-\x1f\x7f\ufffd]")
 _USERINFO = re.compile(r"(?<=//)[^/\s]*@")

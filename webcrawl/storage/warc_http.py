@@ -16,7 +16,7 @@ _REDACTED = b"redacted"
 _USERINFO = re.compile(rb"://[^/?#\s]*@")
 _UNSAFE_IN_URL = re.compile(r"[^!-~]+")
 _IRREGULAR_LINE = re.compile(rb"\n(?:(?<!\r\n)|[^!-~](?!\n\Z))")
-_FOLD = re.compile(rb"[\r\n]+[ \t]+")
+_FOLD = re.compile(rb"(?<![\r\n])[\r\n]++[ \t]+")
 _CREDENTIAL = re.compile(
     rb"(\n[\w-]*(?:authorization|authentication|-auth|token|api-?key|secret|password):)[^\r]*", re.I
 )

@@ -17,7 +17,7 @@ from webcrawl.watching.records import Finding, Passage, Watch
 _CONTEXT = 40
 _REACH = 4 * _CONTEXT
 _SHOWN, _APART = 3, 250
-_SENTENCE_END = re.compile(r"[.!?؟۔।]+[\"'”»)]*\s|[\n。]")
+_SENTENCE_END = re.compile(r"(?<![.!?؟۔।])[.!?؟۔।]++[\"'”»)]*\s|[\n。]")
 
 
 class Queries:
