@@ -7,6 +7,8 @@ from functools import lru_cache
 
 from xxhash import xxh3_64_intdigest
 
+from webcrawl.lru import MB, memoized
+
 #: Divides evenly among most numbers of workers.
 SHARDS = 240
 #: Each worker's own, for requests that cannot travel to their host's owner.
@@ -27,7 +29,7 @@ def owner_of(host: str) -> str:
     return ".".join(labels)
 
 
-@lru_cache(maxsize=16_384)
+@memoized(4 * MB)
 def shard_of(host: str) -> int:
     """The same for all hosts of a registered domain.
 

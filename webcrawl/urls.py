@@ -3,11 +3,14 @@
 import re
 import string
 from collections.abc import Callable, Collection, Iterable
-from functools import cache, lru_cache
+from functools import cache
+from sys import getsizeof
 from typing import TYPE_CHECKING
 from urllib.parse import quote_from_bytes
 
 import can_ada
+
+from webcrawl.lru import MB, memoized
 
 if TYPE_CHECKING:
     from tldextract.tldextract import ExtractResult
@@ -25,7 +28,8 @@ _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CHARACTER_REFERENCE = re.compile(r"&%23(\d+);")
 _SAFE_IN_QUERY = string.punctuation.replace("#", "")
-_ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})?")
+#: Passes over the commonest of those that are canonical already.
+_ESCAPE = re.compile(r"%(?![89A-F][0-9A-F]|2[0-9A-CF])([0-9A-Fa-f]{2})?")
 _UNRESERVED = {f"{ord(c):02X}": c for c in string.ascii_letters + string.digits + "-._~"}
 
 
@@ -74,25 +78,25 @@ def resolve_each(hrefs: Iterable[str], base: str, encoding: str) -> dict[str, st
 class _RecentLinks:
     """What the links of each site's shared menu resolve to, wherever on the site they stand."""
 
-    _MOST_LINKS, _LONGEST_LINK = 60_000, 300
+    _MOST_BYTES, _BYTES_BESIDES_TEXT = 16 * MB, 150
 
     def __init__(self) -> None:
         self._sites: dict[str, dict[str, str | None]] = {}
         self._size = 0
 
     def of_site(self, site: str) -> dict[str, str | None]:
-        if self._size > self._MOST_LINKS:
+        if self._size > self._MOST_BYTES:
             self._sites, self._size = {}, 0
         if (known := self._sites.get(site)) is None:
             known = self._sites[site] = {}
-            self._size += 1
+            self._size += len(site) + self._BYTES_BESIDES_TEXT
         return known
 
     def learn(self, known: dict[str, str | None], resolved: dict[str, str | None]) -> None:
-        self._size += len(resolved)
         for href, url in resolved.items():
-            if href.startswith(_ROOTED) and len(href) < self._LONGEST_LINK:
+            if href.startswith(_ROOTED):
                 known[href] = url
+                self._size += getsizeof(href) + len(url or "") + self._BYTES_BESIDES_TEXT
 
 
 _recent_links = _RecentLinks()
@@ -178,7 +182,7 @@ def _canonical_escape(escape: re.Match[str]) -> str:
     return _UNRESERVED.get(digits) or "%" + digits
 
 
-@lru_cache(maxsize=65_536)
+@memoized(16 * MB)
 def registered_domain(host: str) -> str:
     """The domain that one owner registered. An IP address or a single label is its own."""
     host = host.rstrip(".") or host

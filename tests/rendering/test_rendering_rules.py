@@ -72,7 +72,7 @@ def test_an_answer_is_fetched_once_until_it_is_crowded_out():
     fetched = []
 
     async def story():
-        shared = SharedAnswers(250_000)
+        shared = SharedAnswers(290_000)
 
         async def get(name):
             async def fetch():

@@ -16,12 +16,14 @@ from scrapy.http.cookies import CookieJar
 from webcrawl.components import internals
 from webcrawl.components.session import Session
 from webcrawl.frontier import keys
-from webcrawl.lru import LruDict
+from webcrawl.lru import MB, LruDict, size_of
 from webcrawl.urls import host_of, normalize, registered_domain
 
 #: The least that RFC 6265 asks a browser to keep.
 MAX_COOKIES_PER_SITE, MAX_COOKIE_BYTES = 50, 4096
-_JARS_IN_MEMORY = 4096
+_JAR_BYTES = 32 * MB
+#: Of one response. Each may get a copy of a long URL as its path.
+_LINES_READ = 10 * MAX_COOKIES_PER_SITE
 _FIELDS = (
     *("version", "name", "value", "port", "port_specified", "domain", "domain_specified"),
     *("domain_initial_dot", "path", "path_specified", "secure", "expires", "discard"),
@@ -34,7 +36,7 @@ _Owner = tuple[str, Any]  # a registered domain, and the `cookiejar` meta key
 class CookiesMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
-        self._jars: LruDict[_Owner, CookieJar | None] = LruDict(_JARS_IN_MEMORY)
+        self._jars = LruDict(_JAR_BYTES, _weigh)
         self._session.state.shard_listeners.append(lambda shards: self._jars.clear())
 
     @classmethod
@@ -61,7 +63,11 @@ class CookiesMiddleware:
     def process_response(self, request: Request, response: Response) -> Response:
         if b"Set-Cookie" in response.headers and (owner := self._owner(request)):
             jar = self._lend(owner, self._jar(owner))
-            self._stock.process_response(request, response)
+            # Nothing else is shown: Python reads the obsolete Set-Cookie2 in quadratic time.
+            lines = response.headers.getlist(b"Set-Cookie")[-_LINES_READ:]
+            self._stock.process_response(
+                request, Response(response.url, response.status, {b"Set-Cookie": lines})
+            )
             self._save(owner, jar)
         return response
 
@@ -75,27 +81,44 @@ class CookiesMiddleware:
     def _jar(self, owner: _Owner) -> CookieJar | None:
         if owner in self._jars:
             return self._jars.recall(owner)
-        jar = None
-        if saved := self._session.frontier.store.get(_key(owner)):
-            jar = CookieJar()
-            for values in msgpack.decode(saved):
-                jar.set_cookie(Cookie(**dict(zip(_FIELDS, values, strict=True)), rest={}))
-        return self._jars.keep(owner, jar)
+        saved = self._session.frontier.store.get(_key(owner))
+        return self._jars.keep(owner, _jar_of(msgpack.decode(saved)) if saved else None)
 
     def _lend(self, owner: _Owner, jar: CookieJar | None) -> CookieJar:
         """Have Scrapy's middleware work on this site's jar."""
-        jar = self._jars[owner] = CookieJar() if jar is None else jar
+        jar = CookieJar() if jar is None else jar
         self._stock.jars = {owner[1]: jar}
         return jar
 
     def _save(self, owner: _Owner, jar: CookieJar) -> None:
         cookies = sorted(jar, key=internals.cookie_age_rank)
-        kept = [c for c in cookies if len(c.name) + len(c.value or "") <= MAX_COOKIE_BYTES]
-        kept = kept[-MAX_COOKIES_PER_SITE:]
-        for cookie in set(cookies) - set(kept):
-            jar.clear(cookie.domain, cookie.path, cookie.name)
+        kept = list(filter(_fits, cookies))[-MAX_COOKIES_PER_SITE:]
         rows = [[_storable(getattr(cookie, name)) for name in _FIELDS] for cookie in kept]
         self._session.frontier.store.put(_key(owner), msgpack.encode(rows))
+        # A new jar, as the old one keeps a dict for every path that has ever had a cookie.
+        self._jars.keep(owner, _jar_of(rows))
+
+
+def _fits(cookie: Cookie) -> bool:
+    return len(cookie.name) + len(cookie.value or "") <= MAX_COOKIE_BYTES and (
+        _length(cookie) <= 2 * MAX_COOKIE_BYTES
+    )
+
+
+def _length(cookie: Cookie) -> int:
+    """With its attributes."""
+    return sum(len(value) for value in vars(cookie).values() if type(value) is str)
+
+
+def _weigh(owner: _Owner, jar: CookieJar | None) -> int:
+    return size_of(owner) + (0 if jar is None else 1000 + sum(1000 + _length(c) for c in jar))
+
+
+def _jar_of(rows: list[list[Any]]) -> CookieJar:
+    jar = CookieJar()
+    for values in rows:
+        jar.set_cookie(Cookie(**dict(zip(_FIELDS, values, strict=True)), rest={}))
+    return jar
 
 
 def _storable(value: Any) -> Any:

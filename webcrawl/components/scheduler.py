@@ -35,6 +35,7 @@ from webcrawl.components.trips import Trip
 from webcrawl.frontier.frontier import Lease, key_of
 from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import Entry
+from webcrawl.lru import LruDict, key_length
 from webcrawl.shards import PRIVATE_MARK, PRIVATE_SHARD
 from webcrawl.urls import canonical, host_of, normalize
 
@@ -44,7 +45,7 @@ logger = logging.getLogger(__name__)
 _LIVE_REQUESTS = 5000
 #: A long run of disallowed URLs must not stall the event loop.
 _REFUSALS_PER_TURN = 500
-_KNOWN_URLS = 200_000
+_KNOWN_URL_BYTES = 48 * 2**20
 _NO_META: dict[str, Any] = {}
 
 
@@ -66,7 +67,7 @@ class Scheduler(BaseScheduler):
         if dupefilter is not BloomDupeFilter:
             self._dupefilter = OwnFilter(crawler, build_from_crawler(dupefilter, crawler))
         #: Recent URLs for which a plain GET is sure to be dropped as a duplicate.
-        self._known_urls: set[str] = set()
+        self._known_urls: LruDict[str, None] = LruDict(_KNOWN_URL_BYTES, key_length)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -123,9 +124,7 @@ class Scheduler(BaseScheduler):
 
     def _note_known(self, entry: Entry, request: Request) -> None:
         if not (entry.fingerprint or self._dupefilter):
-            if len(self._known_urls) >= _KNOWN_URLS:
-                self._known_urls.clear()
-            self._known_urls.add(request.url)
+            self._known_urls.keep(request.url, None)
 
     def _entry_for(self, request: Request, parent: Visit | None) -> Entry:
         meta, url = request.meta, frontier_url(request)

@@ -20,6 +20,7 @@ from webcrawl.components.intake import KEEP, Intake, SpooledResponse, body_of, s
 from webcrawl.components.session import Session
 from webcrawl.components.startup.options import connections_to_keep
 from webcrawl.exchange import Exchange
+from webcrawl.lru import memoized
 from webcrawl.media.sniffing import KINDS, OTHER
 from webcrawl.net.client import Call, HttpClient
 from webcrawl.net.encodings import decode_content
@@ -32,7 +33,7 @@ _SCRAPY_ERRORS: dict[str, type[Exception]] = {
 }
 _UNLIMITED = 2**62
 _parse_address = lru_cache(4096)(ip_address)
-_class_for_type = lru_cache(256)(responsetypes.from_content_type)
+_class_for_type = memoized(2**20)(responsetypes.from_content_type)
 
 
 def scrapy_error(error: FetchError) -> Exception:

@@ -23,12 +23,13 @@ from webcrawl.features.referrers import Referrers
 from webcrawl.frontier.ledger import PAGE, Visit
 from webcrawl.frontier.records import MEDIA, PAGES, Entry
 from webcrawl.items import Image, MediaItem, Page, Pdf, Video
+from webcrawl.lru import LruDict, key_length
 from webcrawl.media.sniffing import IMAGES, KINDS, PDF, VIDEO, Format, sniff_media
 from webcrawl.pipelines.media import Download
 from webcrawl.urls import resolve_all
 
 _ITEMS: dict[str, type[MediaItem]] = {IMAGES: Image, VIDEO: Video, PDF: Pdf}
-_RECENT_URLS = 20_000
+_RECENT_BYTES = 4 * 2**20
 _CUTS = {"time": "failed/timeout", "disconnect": "failed/connection lost"}
 
 
@@ -49,7 +50,7 @@ class Media(Feature):
         super().__init__(spider)
         self._wanted = wanted_kinds(spider.arguments.get("media"))
         # Apart from admission's: a URL that was out of scope as a link is still wanted as an embed.
-        self._recent: set[str] = set()
+        self._recent: LruDict[str, None] = LruDict(_RECENT_BYTES, key_length)
 
     def open(self) -> None:
         self._session = self.spider.session
@@ -73,11 +74,9 @@ class Media(Feature):
         if not self._wanted or not (embeds := document.embeds):
             return
         depth, now = visit.lease.entry.depth + 1, int(clock.now())
-        if len(self._recent) > _RECENT_URLS:
-            self._recent.clear()
         for url, (kind, alt) in embeds.items():
             if url not in self._recent and (kind is None or kind in self._wanted):
-                self._recent.add(url)
+                self._recent.keep(url, None)
                 hints = {"referrer": document.url, "alt": alt, "media": kind}
                 entry = Entry(url, depth, -depth, visit.key, now, MEDIA, hints)
                 self._session.admission.admit(entry)

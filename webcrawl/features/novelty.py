@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 from urllib.parse import unquote
 
@@ -25,6 +25,7 @@ from webcrawl.frontier.records import PAGES
 from webcrawl.frontier.trap_records import decisions
 from webcrawl.frontier.traps import Sighting, Traps
 from webcrawl.items import Page
+from webcrawl.lru import MB, memoized
 from webcrawl.policies.novelty import NoveltyJudge, Yield
 from webcrawl.policies.scope import matches
 from webcrawl.policies.sketches import Sketch
@@ -143,6 +144,6 @@ def _summary_rows(found: Iterator[tuple[str, list[str]]]) -> Iterator[tuple[str,
         yield "", f"and on {more:,} more hosts"
 
 
-@lru_cache(maxsize=16_384)
+@memoized(4 * MB)
 def _domain_of(host_name: str) -> int:
     return xxh3_64_intdigest(registered_domain(host_name).encode())

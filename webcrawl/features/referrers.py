@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from functools import lru_cache
 
 from webcrawl.components.session import Session
 from webcrawl.errors import UserError
@@ -16,12 +15,12 @@ from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.frontier.records import Entry, State, UrlRecord, decode_url
+from webcrawl.lru import MB, memoized
 from webcrawl.net.encodings import decode_content
 from webcrawl.storage.warc import read_exchange
 
 _LONGEST_CHAIN = 30
-_PAGES_REMEMBERED = 64
-_BYTES_READ = 2 * 2**20
+_BYTES_READ, _BYTES_REMEMBERED = 2 * MB, 16 * MB
 _LOOKS_LIKE_MEDIA = re.compile(
     r"pdf|download|\.(?:jpe?g|png|gif|webp|avif|svg|mp4|m4v|mov|webm|mkv|mpe?g|m3u8)\b", re.I
 )
@@ -30,7 +29,7 @@ _LOOKS_LIKE_MEDIA = re.compile(
 class Referrers:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._anchors = lru_cache(_PAGES_REMEMBERED)(self._read_anchors)
+        self._anchors = memoized(_BYTES_REMEMBERED)(self._read_anchors)
         #: The key of the page whose links are being followed, and the page.
         self.reading: tuple[bytes, Document] | None = None
         session.admission.before_posting = self._write_down

@@ -20,7 +20,7 @@ from webcrawl.frontier import keys
 from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import FORM, Entry, State, decode_url, encode
 from webcrawl.frontier.surveys import Found, Survey, Surveys, survey_key
-from webcrawl.lru import LruDict
+from webcrawl.lru import MB, LruDict, size_of
 from webcrawl.policies import form_words
 from webcrawl.policies.form_inputs import Kind
 from webcrawl.policies.importance import Merit, gift, importance, priority_of
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 SUBMITTED, RECORDS = "forms/submissions", "forms/records"
 
 #: A host's first pages lend their words to its forms.
-_PAGES_FOR_WORDS, _HOSTS_WITH_WORDS, _WORDS_PER_HOST = 12, 2000, 60
+_PAGES_FOR_WORDS, _WORDS_PER_HOST, _WORD_BYTES = 12, 60, 8 * MB
 _RETRIES = 12
 #: More links than nearly any result page has. The fewer there are, the more each is worth.
 _LONG_LIST = 500
@@ -61,7 +61,7 @@ class Submitter:
     def __init__(self, spider: SeededSpider, surveys: Surveys, budget: int | None) -> None:
         self._session, self._surveys, self._budget = spider.session, surveys, budget
         self._extractor = "precise" if spider.settings["TEXT_EXTRACTOR"] == "precise" else "fast"
-        self._site_words: LruDict[bytes, list[str]] = LruDict(_HOSTS_WITH_WORDS)
+        self._site_words: LruDict[bytes, list[str]] = LruDict(_WORD_BYTES, size_of)
 
     def read_page(self, visit: Visit, document: Document, forms: list[Found]) -> None:
         """Start the forms of an ordinary page, and lend its words to those that need some."""

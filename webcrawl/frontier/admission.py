@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from itertools import islice
 from typing import Any, Protocol
 
 from webcrawl.frontier import keys
@@ -21,6 +20,7 @@ from webcrawl.frontier.records import (
     encode,
 )
 from webcrawl.frontier.shortcuts import Shortcuts
+from webcrawl.lru import LruDict, key_length
 from webcrawl.policies.scope import Bounds, matches, prefix_of, within_prefixes
 from webcrawl.urls import host_of, registered_domain
 
@@ -28,7 +28,7 @@ from webcrawl.urls import host_of, registered_domain
 Rule = Callable[[Host, Entry], str | None]
 
 OUT_OF_SCOPE, TRAP = "out of scope", "trap"
-_RECENT_URLS = 100_000
+_RECENT_BYTES = 24 * 2**20
 _UNKNOWN_DEPTH = 2**62
 
 
@@ -68,7 +68,7 @@ class Admission:
         #: The URL keys of this run's requests that cannot be stored.
         self.in_memory: set[bytes] = set()
         #: The least depth at which each was seen. Most links end here, unhashed.
-        self._recent: dict[str, int] = {}
+        self._recent: LruDict[str, int] = LruDict(_RECENT_BYTES, key_length)
 
     def admit_links(
         self,
@@ -82,10 +82,8 @@ class Admission:
         recent, found_at = self._recent, int(now)
         known_depth = recent.get
         for url in [url for url in urls if known_depth(url, _UNKNOWN_DEPTH) > depth]:
-            recent[url] = depth
+            recent.keep(url, depth)
             self.admit(Entry(url, depth, priority, via, found_at))
-        if len(recent) > _RECENT_URLS:
-            self._recent = dict(islice(recent.items(), len(recent) - _RECENT_URLS // 2, None))
 
     def admit(self, entry: Entry) -> bytes | None:
         """Return the entry's key in the queue: empty if forwarded, None if seen or refused."""
@@ -103,7 +101,7 @@ class Admission:
         return bool(self.post and self.post.is_abroad(host_of(entry.url), entry.via))
 
     def forget_recent(self) -> None:
-        self._recent = {}
+        self._recent.clear()
 
     def admit_here(self, entry: Entry, host_name: str | None = None) -> bytes | None:
         frontier = self._frontier

@@ -11,8 +11,9 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from heapq import heappop, heappush
-from itertools import count, filterfalse, islice, repeat
+from itertools import count, filterfalse, repeat
 from random import Random
+from sys import getsizeof
 from typing import Any
 
 from msgspec import Struct
@@ -22,6 +23,7 @@ from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import Entry, State, UrlRecord, encode
 from webcrawl.frontier.shares import Shares
+from webcrawl.lru import MB, LruDict
 from webcrawl.policies.importance import BASE_FLOW, Merit, backer, gift, priority_of
 from webcrawl.shards import owner_of
 from webcrawl.urls import host_of, registered_domain
@@ -30,7 +32,9 @@ from webcrawl.urls import host_of, registered_domain
 Scorer = Callable[[str, Merit, int, Mapping[str, Any] | None], float]
 
 _BARREN_DISCOUNT = 32
-_RECENT_URLS = 100_000
+_TARGET_BYTES, _MOST_DOMAINS = 48 * MB, 100_000
+#: Longer URLs are not raised, so that those waiting for it take bounded memory.
+_LONGEST_RAISED = 2000
 _MOST_DUE = 30_000
 _RAISES_PER_PAGE = 0.6
 #: For bursts, as when an index page raises a whole site.
@@ -74,12 +78,16 @@ class _Target(Struct, gc=False, eq=False):
         return Merit(votes, flow, self.backers, self.lent, self.promise, self.anchor)
 
 
+def _weigh(url: str, target: _Target) -> int:
+    return len(url) + getsizeof(target.anchor) + getsizeof(target)
+
+
 class Ranking:
     def __init__(self, frontier: Frontier, admission: Admission, score: Scorer) -> None:
         self._frontier, self._admission, self._score = frontier, admission, score
         frontier.shares = Shares(frontier.store, frontier.hosts)
         admission.recount, admission.back = self._recount, frontier.shares.back
-        self._targets: dict[str, _Target] = {}
+        self._targets: LruDict[str, _Target] = LruDict(_TARGET_BYTES, _weigh)
         self._menus: dict[str, set[str]] = {}
         self._random = Random(0).random
         self._due: list[tuple[float, int, _Target]] = []
@@ -172,7 +180,7 @@ class Ranking:
         target = self._targets.get(url)
         if unknown := target is None:
             domain = registered_domain(host_of(url))
-            target = self._targets[url] = _Target(url, domain, source.depth, source.key)
+            target = self._targets.add(url, _Target(url, domain, source.depth, source.key))
         assert target is not None
         urgent, grown = source.depth < target.depth, promise > target.promise
         if urgent:
@@ -181,6 +189,7 @@ class Ranking:
             target.promise = promise
         if anchor and not target.anchor:
             target.anchor, grown = anchor, True
+            self._targets.add(url, target)
         if target.domain == source.domain:
             target.votes += source.votes
             target.flow += source.flow
@@ -207,6 +216,8 @@ class Ranking:
             self._make_due(target)
 
     def _make_due(self, target: _Target) -> None:
+        if len(target.url) > _LONGEST_RAISED:
+            return
         if target.fetched:
             target.limit = target.votes * target.flow * _FETCHED_STEP
             if not target.due:
@@ -264,17 +275,15 @@ class Ranking:
             self._write(self._due_fetched.popleft())
         if len(self._due) > _MOST_DUE:
             self._due = sorted(item for item in self._due if item[2].due)[: _MOST_DUE // 2]
-        if len(targets := self._targets) > _RECENT_URLS:
-            self._targets = dict(islice(targets.items(), len(targets) - _RECENT_URLS // 2, None))
+        if self._targets.trim() or len(self._menus) > _MOST_DOMAINS:
             self._menus = {}
-        if len(self._menus) > _RECENT_URLS:
-            self._menus = {}
-        if len(self._told) > _RECENT_URLS:
+        if len(self._told) > _MOST_DOMAINS:
             self._told = {}
 
     def forget(self) -> None:
         """After shards have moved, what was admitted here may not have reached their new owner."""
-        self._targets, self._menus, self._told = {}, {}, {}
+        self._targets.clear()
+        self._menus, self._told = {}, {}
 
 
 class _Source(Struct, gc=False):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from itertools import islice
 
 from msgspec import Struct, msgpack
 
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Store
+from webcrawl.lru import MB, LruDict
 from webcrawl.policies.form_inputs import SearchForm
 from webcrawl.policies.surfacing import Plan
 from webcrawl.urls import host_of
@@ -19,7 +19,8 @@ _COUNTED, _OFFERED, _ROSTER, _SURVEY, _TARGET = b"c", b"o", b"r", b"s", b"t"
 _FORMS_PER_HOST, _TARGETS_PER_FORM = 32, 64
 #: So many targets in a row that give nothing end a form.
 _BARREN_TARGETS = 2
-_SURVEYS_IN_MEMORY = 256
+#: In their stored form. As objects they take up to ten times as much.
+_SURVEY_BYTES = 8 * MB
 _NUMBER = re.compile(r"\d+")
 
 
@@ -81,7 +82,7 @@ def _target_key(found: Found) -> bytes:
 class Surveys:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._loaded: dict[bytes, Survey] = {}
+        self._loaded = LruDict[bytes, Survey](_SURVEY_BYTES, lambda _, kept: len(encode(kept)))
         self._changed: set[bytes] = set()
 
     def count(self, host_id: bytes, found: Found) -> bool:
@@ -113,7 +114,7 @@ class Surveys:
         key, target = survey_key(found), _target_key(found)
         self._store.put(target, encode(found))
         if (survey := self.get(key)) is None:
-            survey = self._loaded[key] = Survey(found, Plan.of(found.form, found.words))
+            survey = self._loaded.add(key, Survey(found, Plan.of(found.form, found.words)))
             roster = keys.FORMS + found.host_id + _ROSTER
             self._store.put(roster, (self._store.get(roster) or b"") + found.name)
         survey.targets.append(target)
@@ -140,7 +141,7 @@ class Surveys:
 
     def get(self, key: bytes) -> Survey | None:
         if key not in self._loaded and (saved := self._store.get(key)):
-            self._loaded[key] = _decode_survey(saved)
+            self._loaded.add(key, _decode_survey(saved))
         return self._loaded.get(key)
 
     def changed(self, key: bytes) -> None:
@@ -154,12 +155,12 @@ class Surveys:
 
     def save(self) -> None:
         for key in self._changed:
-            survey = self._loaded[key] = self._loaded.pop(key)
+            survey = self._loaded.add(key, self._loaded[key])
             self._store.put(key, encode(survey))
         self._changed.clear()
-        for key in list(islice(self._loaded, max(len(self._loaded) - _SURVEYS_IN_MEMORY, 0))):
-            del self._loaded[key]
+        self._loaded.trim()
 
     def forget(self, shards: set[int]) -> None:
-        self._loaded = {key: kept for key, kept in self._loaded.items() if key[1] not in shards}
+        for key in [key for key in self._loaded if key[1] in shards]:
+            del self._loaded[key]
         self._changed &= self._loaded.keys()

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from itertools import islice
 
 from msgspec import Struct, msgpack
 
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Entry, encode
 from webcrawl.frontier.store import Store
+from webcrawl.lru import MB, LruDict
 from webcrawl.policies.traps import Lore
 
 #: The kinds of key. Each is followed by the host's digest.
 LORE, DECISIONS, HELD, BARREN, VARIANT, SITEMAPS = b"l", b"d", b"h", b"b", b"v", b"s"
 
-_HOSTS_IN_MEMORY = 4096
+_LORE_BYTES = 24 * MB
 
 
 class Held(Struct, array_like=True):
@@ -40,29 +40,35 @@ def key_for_url(kind: bytes, url_key: bytes) -> bytes:
     return host_key(kind, url_key[1:])
 
 
+def _weigh(host_id: bytes, lore: Lore) -> int:
+    """Its names and values are cut short, so it is enough to count them."""
+    parts = sum(4 + len(known.values) + len(known.places) for known in lore.parameters.values())
+    return 100 * (4 + 3 * len(lore.patterns) + parts)
+
+
 class TrapRecords:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._lore: dict[bytes, Lore] = {}
+        self._lore = LruDict(_LORE_BYTES, _weigh)
         #: Hosts whose lore has to be written at the next commit.
         self.changed: set[bytes] = set()
 
     def lore(self, host_id: bytes) -> Lore:
         if (lore := self._lore.get(host_id)) is None:
             saved = self._store.get(host_key(LORE, host_id))
-            lore = self._lore[host_id] = _decode_lore(saved) if saved else Lore()
+            lore = self._lore.add(host_id, _decode_lore(saved) if saved else Lore())
         return lore
 
     def save(self) -> None:
         for host_id in self.changed:
-            lore = self._lore[host_id] = self._lore.pop(host_id)
+            lore = self._lore.add(host_id, self._lore[host_id])
             self._store.put(host_key(LORE, host_id), encode(lore))
         self.changed.clear()
-        for host_id in list(islice(self._lore, max(len(self._lore) - _HOSTS_IN_MEMORY, 0))):
-            del self._lore[host_id]
+        self._lore.trim()
 
     def forget(self, shards: set[int]) -> None:
-        self._lore = {key: lore for key, lore in self._lore.items() if key[0] not in shards}
+        for host_id in [key for key in self._lore if key[0] in shards]:
+            del self._lore[host_id]
         self.changed &= self._lore.keys()
 
     def publish(self, host_id: bytes, host_name: str, decisions: list[str]) -> None:

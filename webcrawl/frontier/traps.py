@@ -22,7 +22,7 @@ from webcrawl.frontier.trap_records import (
     TrapRecords,
     key_for_url,
 )
-from webcrawl.lru import LruDict
+from webcrawl.lru import MB, LruDict
 from webcrawl.policies.novelty import Yield
 from webcrawl.policies.traps import Lore, Offer, Parameter, Pattern, Standing, is_probe
 from webcrawl.policies.url_shapes import TOKEN, Variable, pattern_of, variables, without
@@ -30,7 +30,7 @@ from webcrawl.urls import canonical, host_of
 
 IDLE_PARAMETER = "ignored parameter"
 
-_LINK_SETS_KEPT = 512
+_LINK_SET_BYTES = 16 * MB
 _LINKS_EXAMINED = 1000
 _NO_OFFER = Offer()
 
@@ -53,7 +53,7 @@ class Traps:
         self._frontier, self._admission, self._trusted = frontier, admission, trusted
         self._store = frontier.store
         self.records = TrapRecords(frontier.store)
-        self._last_links: LruDict[tuple[bytes, str], set[str]] = LruDict(_LINK_SETS_KEPT)
+        self._last_links = LruDict(_LINK_SET_BYTES, _weigh_links)
 
     def check(self, host: Host, entry: Entry) -> str | None:
         """A rule for admission."""
@@ -205,6 +205,10 @@ class Traps:
             record.state = State.REFUSED  # which is judged again
             self._store.put(key, encode(record))
         self._admission.admit(held.entry)
+
+
+def _weigh_links(key: tuple[bytes, str], links: set[str]) -> int:
+    return 400 + 100 * len(links) + sum(map(len, links))
 
 
 def _vote(lore: Lore, variable: Variable, address: str, *, gave_more: bool, same: bool) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Protocol
 from urllib.parse import quote
 
+from webcrawl.lru import MB, memoized
 from webcrawl.net.errors import FetchError
 from webcrawl.net.heads import Head, Headers
 
@@ -72,7 +72,7 @@ class WireRequest:
         if parts is None:
             raise FetchError("refused", f"not an http or https URL: {call.url!r}", lasting=True)
         scheme, authority, target = parts.groups()
-        self.origin, host_line = _origin(scheme, authority)
+        self.origin, host_line = _origin((scheme, authority))
         if not target.startswith("/"):
             target = "/" + target
         self.target = _UNSENDABLE.sub(_percent_encode, target).encode()
@@ -111,9 +111,10 @@ def _percent_encode(found: re.Match[str]) -> str:
     return quote(found[0], errors="replace")
 
 
-@lru_cache(maxsize=4096)
-def _origin(scheme: str, authority: str) -> tuple[bytes, bytes]:
-    """The origin as a URL, and its Host line."""
+@memoized(2 * MB)
+def _origin(written: tuple[str, str]) -> tuple[bytes, bytes]:
+    """A scheme and an authority as a URL, and their Host line."""
+    scheme, authority = written
     parts = _AUTHORITY.fullmatch(authority)
     if parts is None or not authority.isascii():
         raise FetchError("refused", f"not a host name in ASCII: {authority!r}", lasting=True)
@@ -124,7 +125,7 @@ def _origin(scheme: str, authority: str) -> tuple[bytes, bytes]:
     return f"{scheme}://{host}".encode(), f"Host: {host}".encode()
 
 
-@lru_cache(maxsize=512)
+@memoized(MB)
 def _header(line: bytes) -> tuple[bytes, bytes]:
     """A header's name in lower case, and its line. The name is empty if it must not be sent."""
     name, colon, value = line.partition(b":")

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Container, Iterator
 from typing import Any
 from urllib.parse import urljoin
 
@@ -21,9 +20,8 @@ from scrapy.utils.misc import rel_has_nofollow
 from w3lib.html import HTML5_WHITESPACE
 from w3lib.url import safe_url_string
 
-_REMEMBERED = 2**16
-#: Longer ones are rare, and would let a page fill the memory.
-_LONGEST_REMEMBERED = 300
+from webcrawl.lru import MB, LruDict, key_length, memoized
+
 _PLAIN_BASE = re.compile(r"((https?://)[\w.:-]+/)((?:[\w%~-][\w%~.-]*/)*)[\w%~.-]*(?:\?.*)?")
 #: The group that matches says how much of the base matters: scheme, host or folder.
 _HREF = re.compile(r"(https?://\w)|(/[\w%])|([\w%.][^:]*$)")
@@ -37,7 +35,10 @@ def _join(base: str, href: str, encoding: str, page: str) -> str | None:
     return urljoin(page, url)
 
 
-_join_again = lru_cache(_REMEMBERED)(_join)
+@memoized(32 * MB)
+def _join_again(link: tuple[str, str, str]) -> str | None:
+    base, href, encoding = link
+    return _join(base, href, encoding, base)
 
 
 class QuickLinkExtractor(LxmlLinkExtractor):
@@ -56,7 +57,7 @@ class QuickLinkExtractor(LxmlLinkExtractor):
         ]
         self._attributes = attributes - denied
         self._filters: list[tuple[object, ...]] = []
-        self._verdicts: dict[str, bool] = {}
+        self._verdicts: LruDict[str, bool] = LruDict(16 * MB, key_length)
 
     @staticmethod
     def can_replace(stock: Any) -> bool:
@@ -88,9 +89,8 @@ class QuickLinkExtractor(LxmlLinkExtractor):
                 if name not in self._attributes:
                     continue
                 href = href.strip(HTML5_WHITESPACE)
-                if len(href) < _LONGEST_REMEMBERED and (kind := _HREF.match(href)):
-                    context = shortened[kind.lastindex or 0]
-                    url = _join_again(context, href, encoding, context)
+                if kind := _HREF.match(href):
+                    url = _join_again((shortened[kind.lastindex or 0], href, encoding))
                 else:
                     url = _join(base, href, encoding, page)
                 if url is not None:
@@ -105,20 +105,19 @@ class QuickLinkExtractor(LxmlLinkExtractor):
             return super()._process_links(links, schemes)
         by_name = self.allow_res, self.deny_res, self.deny_extensions
         filters = list(map(tuple, (*by_name, self.allow_domains, self.deny_domains, schemes)))
-        if filters != self._filters or len(self._verdicts) > _REMEMBERED:
-            self._filters, self._verdicts = filters, {}
+        if filters != self._filters:
+            self._filters = filters
+            self._verdicts.clear()
         verdicts, allowed = self._verdicts, []
         for link in links:
             if (verdict := verdicts.get(link.url)) is None:
-                verdict = self._link_allowed(link, schemes)
-                if len(link.url) < _LONGEST_REMEMBERED:
-                    verdicts[link.url] = verdict
+                verdict = verdicts.keep(link.url, self._link_allowed(link, schemes))
             if verdict:
                 allowed.append(link)
         return allowed
 
 
-def take_shortcuts(crawler: Crawler, known_urls: set[str]) -> None:
+def take_shortcuts(crawler: Crawler, known_urls: Container[str]) -> None:
     """A plain GET for one of `known_urls` would be dropped by the scheduler."""
     spider = crawler.spider
     if not isinstance(spider, CrawlSpider):
@@ -157,7 +156,9 @@ def _has_listeners(crawler: Crawler) -> bool:
     )
 
 
-def _drop_duplicates_early(crawler: Crawler, spider: CrawlSpider, known_urls: set[str]) -> None:
+def _drop_duplicates_early(
+    crawler: Crawler, spider: CrawlSpider, known_urls: Container[str]
+) -> None:
     build, follow = spider._build_request, spider._requests_to_follow
     duplicate: Any = object()
     is_watched = False

@@ -24,13 +24,13 @@ from webcrawl.components.session import Session
 from webcrawl.components.throttle import TurnedAway
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.frontier import keys
-from webcrawl.lru import LruDict
+from webcrawl.lru import MB, LruDict, size_of
 from webcrawl.media.sniffing import IMAGES, OTHER, other_format, sniff_media
 from webcrawl.urls import canonical, normalize, origin_of
 
 Result = dict[str, Any]
 
-_FAILURES_KEPT = 50_000
+_FAILURE_BYTES = 32 * MB
 
 #: What the item in the pipelines came from. Scrapy does not tell them.
 _origin: ContextVar[Any] = ContextVar("origin", default=None)
@@ -42,7 +42,7 @@ class Attachments:
         self._kinds: dict[str, set[str]] = {}
         self._tasks: dict[bytes, asyncio.Task[Result]] = {}
         #: Failures that may pass. They hold for this run only.
-        self._failed: LruDict[bytes, Result] = LruDict(_FAILURES_KEPT)
+        self._failed: LruDict[bytes, Result] = LruDict(_FAILURE_BYTES, size_of)
         self._is_open = False
 
     @classmethod

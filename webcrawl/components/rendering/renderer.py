@@ -42,7 +42,7 @@ from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import Archived
 from webcrawl.frontier.renderings import Renderings
 from webcrawl.frontier.versions import CHANGED, UNCHANGED
-from webcrawl.lru import LruDict
+from webcrawl.lru import MB, LruDict, size_of
 from webcrawl.rendering.chromium import find_chromium
 from webcrawl.rendering.routes import route_of
 from webcrawl.rendering.shells import application_of, has_gained, is_shell
@@ -57,7 +57,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _STOPPING = "skipped/the crawl is stopping"
-_SHELLS_KEPT, _LARGEST_SHELL_KEPT = 64, 2**19
+_SHELL_BYTES, _LARGEST_SHELL_KEPT = 32 * MB, MB // 2
 
 
 class _Shell(NamedTuple):
@@ -68,6 +68,11 @@ class _Shell(NamedTuple):
     archived: Archived | None
 
 
+def _weigh(address: str, shell: _Shell) -> int:
+    """The exchange has the head and the body again."""
+    return 2 * size_of(address, shell.response.body, shell.response.headers)
+
+
 class Renderer:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
@@ -76,7 +81,7 @@ class Renderer:
         self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE") or 2**30
         #: Our spiders keep a page that fails to render. Another's errback is told.
         self._is_ours = isinstance(crawler.spider, Configurable)
-        self._shells: LruDict[str, _Shell] = LruDict(_SHELLS_KEPT)
+        self._shells = LruDict(_SHELL_BYTES, _weigh)
         #: One page of a host at a time: its requests come one by one, and tabs are few.
         self._lines: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
 
