@@ -17,7 +17,7 @@ _REDACTED = b"redacted"
 _USERINFO = re.compile(rb"://[^/?#\s]*@")
 _UNSAFE_IN_URL = re.compile(r"[^!-~]+")
 _IRREGULAR_LINE = re.compile(rb"\n(?:(?<!\r\n)|[^!-~](?!\n\Z))")
-_FOLD = re.compile(rb"[\r\n]+[ \t]+")
+_FOLD = re.compile(rb"(?<![\r\n])[\r\n]++[ \t]+")
 # These two are for a header's name.
 _CREDENTIAL = re.compile(
     rb"auth(?!or(?!i[sz]))|token|secret|passw|session|sess-?id|[cx]srf|jwt|bearer|credential"
