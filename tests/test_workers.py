@@ -55,7 +55,7 @@ def test_workers_die_restart_and_change_in_number_and_every_page_comes_once(web,
     output = crawls.run(CRAWL_WORKERS=1, **{**options, "DOWNLOAD_DELAY": 0}).output
 
     assert stopped.status == 130
-    assert stopped.output.count("Stopped (shutdown)") == 1
+    assert stopped.output.count("\nStopped after") == 1
     assert f"pages {len(urls)}" in output
     assert "Queued" not in output
     assert crawls.urls() == urls

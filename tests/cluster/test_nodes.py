@@ -52,7 +52,7 @@ def test_all_nodes_stop_and_others_resume_within_the_first_ones_bounds(nodes, cr
     live = json.loads(crawls.command("status", redis.url, "--json").output)
     for process in first, second:
         process.send_signal(signal.SIGINT)
-    nodes.finish(first, second)
+    nodes.finish(first, second, expect=130)
     done, stopped = len(nodes.urls()), crawls.command("status", redis.url).output
     output = nodes.finish(nodes.start("b", DOWNLOAD_DELAY=0), nodes.start("c", DOWNLOAD_DELAY=0))
 

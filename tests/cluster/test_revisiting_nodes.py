@@ -34,7 +34,7 @@ def test_other_nodes_carry_on_a_continuous_crawl(nodes, crawls, web, redis):
     crawls.wait_for(lambda: {hit.url for hit in web.hits[hits:]} >= set(urls))
     for process in others:
         process.send_signal(signal.SIGINT)
-    nodes.finish(*others)
+    nodes.finish(*others, expect=130)
 
     assert changes() == [("changed", edited), ("gone", lost)]
     assert nodes.urls() == sorted([*urls, edited, lost])

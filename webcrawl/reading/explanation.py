@@ -84,8 +84,12 @@ def _note(known: Known, arguments: dict[str, Any]) -> str | None:
     else:
         names = [name for name in [_ARGUMENT_BEHIND.get(cause, "")] if name in arguments]
     if names:
-        return f"The crawl has {' '.join(f'-a {name}={arguments[name]}' for name in names)}"
+        return "The crawl has " + " ".join(_as_given(name, arguments[name]) for name in names)
     return _RULES[cause].format(known.held_for) if cause in _RULES else None
+
+
+def _as_given(name: str, value: Any) -> str:
+    return " ".join(f"-a {name}={one}" for one in (value if isinstance(value, list) else [value]))
 
 
 def _spellings(url: str) -> list[str]:

@@ -13,11 +13,11 @@ from webcrawl.errors import UserError
 from webcrawl.storage.disk import write_json
 from webcrawl.storage.folder import CrawlFolder, Manifest
 
-#: These say where a run is and who hears of it, and not how it crawls.
+#: These say where a run is, when it ends and who hears of it, and not how it crawls.
 _FOR_ONE_RUN = (
     *("CRAWL_DIR", "CRAWLS_ROOT", "JOBDIR", "REPLAY_DIR", "REDIS_", "CRAWL_WORKERS"),
     *("LOG", "PROGRESS_", "FEEDS", "FEED_URI", "FEED_FORMAT", "FEED_MODE"),
-    *("METRICS_", "TELNETCONSOLE_", "REMOTE_CONTROL_"),
+    *("METRICS_", "TELNETCONSOLE_", "REMOTE_CONTROL_", "CLOSESPIDER_", "RENDER_BROWSER"),
 )
 _PLAIN = re.compile(r"-?[0-9.]{0,12}|true|false|yes|no|on|off|none", re.IGNORECASE)
 #: Other settings whose values can name neither code nor a file.
@@ -35,7 +35,7 @@ def _private_file(folder: CrawlFolder) -> Path:
 
 def can_hold(name: str, value: str) -> bool:
     """A crawl folder may come from someone else, and must not choose the code to run."""
-    if name.startswith(_FOR_ONE_RUN) or name == "RENDER_BROWSER":
+    if name.startswith(_FOR_ONE_RUN):
         return False
     is_known = hasattr(defaults, name) or hasattr(default_settings, name)
     is_word = not is_known and "." not in value and "/" not in value
