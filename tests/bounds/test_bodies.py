@@ -10,10 +10,10 @@ def test_large_bodies_wait_on_disk_and_lose_nothing(web, crawls):
     go_on, texts = threading.Event(), {}
 
     def held_back(text):
-        yield b"<html><p>" + text[:-10].encode()
+        yield b"<html><p>" + text[:-9].encode()
         while not go_on.is_set():
             yield b"<!-- -->"
-        yield text[-10:].encode()
+        yield text[-9:].encode()
 
     for n in range(4):
         text = random.Random(n).randbytes(300_000).hex(" ", 4)
