@@ -45,7 +45,9 @@ class Crawl:
             if cause := self.ask(url):
                 strike = strike_for_status(int(cause[-3:]))
                 note_failure(self, url, cause, strike, self.now, first_try=not failures)
-                if retries < (2 if strike else 1):
+                if retries < (2 if strike else 1) or (
+                    not strike and health.take_spare_try(failures)
+                ):
                     failed.append((url, failures + 1, health.successes, retries + 1))
             else:
                 health.gave(url, self.now, at_retry=failures > 0)
@@ -85,7 +87,7 @@ def test_a_host_that_stays_down_is_parked_after_the_limit():
     assert sum(status == 503 for _, _, status in crawl.asked) <= 16
 
 
-@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("status", [403, 429, 503])
 def test_a_rate_limit_costs_no_page(status):
     for draw in map(random.Random, range(200)):
         (urls, links), every, allowed = site(draw), draw.uniform(1.2, 20), [0.0]
@@ -99,7 +101,20 @@ def test_a_rate_limit_costs_no_page(status):
         crawl = Crawl(answer, links).run()
         assert (crawl.got, crawl.clock.parked) == (set(urls), ""), every
         refused = [at for at, _, answered in crawl.asked if answered == status]
-        assert len(refused) < 3 * len(urls)
+        assert len(refused) < (4 if status == 403 else 3) * len(urls)
+
+
+def test_a_token_bucket_that_answers_403_costs_no_page():
+    for draw in map(random.Random, range(200)):
+        (urls, links), every, size = site(draw), draw.uniform(1.2, 20), draw.choice([2, 5, 10])
+        bucket = {"tokens": size, "at": 0.0}
+
+        def answer(url, now, every=every, size=size, bucket=bucket):
+            tokens = min(size, bucket["tokens"] + (now - bucket["at"]) / every)
+            bucket.update(tokens=tokens - (tokens >= 1), at=now)
+            return 200 if tokens >= 1 else 403
+
+        assert Crawl(answer, links).run().got == set(urls), (every, size)
 
 
 def test_a_page_that_brings_its_host_down_is_given_up():

@@ -109,11 +109,12 @@ class Downloader(downloader.Downloader):
     def _retry_if_blocked(self, trip: Trip, request: Request) -> Request | None:
         """One answer cannot tell a page that is forbidden from the start of a block."""
         meta, tries = request.meta, request.meta.get("retry_times", 0)
-        may_be_block = trip.failure in BLOCKS and trip.visit.lease.host.health.good
+        health, failures = trip.visit.lease.host.health, trip.visit.lease.entry.failures
+        may_be_block = trip.failure in BLOCKS and health.good
         is_safe = request.method == "GET" and not meta.get("dont_retry")
         if not (may_be_block and is_safe and self._asks_again_if_blocked):
             return None
-        if tries and meta.get(_WAS_BLOCKED):
+        if tries and meta.get(_WAS_BLOCKED) and not health.take_spare_try(failures):
             return None
         meta[_WAS_BLOCKED] = True
         assert self.crawler.spider is not None

@@ -19,6 +19,8 @@ _FAILURES_TO_PROBE, _MOST_DOUBLINGS = 3, 4
 _PAGES_KEPT, _LONGEST_URL_KEPT = 6, 500
 #: A URL that brings its host down each time must not be excused for ever.
 _MOST_EXCUSED = 8
+#: Tries that a host's refused URLs share beyond their own two, once a failure has proved to pass.
+_SPARE_TRIES = 16
 
 CHALLENGE = "challenge page"
 #: The failures by which a site says that it has had enough of us.
@@ -80,11 +82,13 @@ class Health(Struct, array_like=True, omit_defaults=True, gc=False):
     #: When the present outage was found, and the back-offs since.
     down_since: float = 0.0
     waits: int = 0
+    #: Further tries for refused URLs: a rate limit may refuse one twice and let the next through.
+    spare_tries: int = _FAILURES_TO_PROBE
 
     def gave(self, url: str, now: float, *, at_retry: bool = False) -> None:
         self.successes, self.worked_at = self.successes + 1, now
         if at_retry or self.down_since:
-            self.recovered_at = self.successes
+            self.recovered_at, self.spare_tries = self.successes, _SPARE_TRIES
         if self.failures or self.passed or self.down_since:
             self.clear()
         self.remember(url)
@@ -146,6 +150,7 @@ class Health(Struct, array_like=True, omit_defaults=True, gc=False):
         pages, turn = self._most_like(url), self.missed % len(self.good)
         if self.down_since and pages[turn][1] == pages[0][1]:
             self.restored_at, self.down_since, self.waits = self.successes, 0.0, 0
+            self.spare_tries = _SPARE_TRIES
             if turn:  # the one before it may be a page that has gone bad
                 self.forget(pages[0][0])
         self.failures, self.missed, self.passed = 0, 0, self.passed + 1
@@ -161,6 +166,13 @@ class Health(Struct, array_like=True, omit_defaults=True, gc=False):
         """Whether a URL that has failed is owed its tries again."""
         after_outage = failed_at < self.restored_at and failures < _MOST_EXCUSED
         return after_outage or failed_at < self.recovered_at
+
+    def take_spare_try(self, failures: int) -> bool:
+        """Until a failure has been seen to pass, no URL gets more than one."""
+        has_passed = self.recovered_at + self.restored_at > 0
+        is_given = self.spare_tries > 0 and (failures < 2 or has_passed)
+        self.spare_tries -= is_given
+        return is_given
 
 
 class Watched(Protocol):
