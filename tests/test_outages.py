@@ -146,6 +146,33 @@ def test_while_the_proxy_is_away_no_new_host_is_given_up(web, crawls):
     assert "no network" in output
 
 
+def test_dead_proxies_in_a_rotation_cost_no_page(web, crawls):
+    proxy = web.site()
+    proxy.fallback = lambda hit: Reply(f"<html>{hit.target}")
+    urls = [f"http://127.9.9.1/{n}" for n in range(10)]
+    pool = [f"http://127.9.9.{n}:1" for n in (2, 3, 4)] + [proxy.origin]
+    spider = crawls.spider(
+        f"""
+import itertools
+
+class Rotation:
+    pool = itertools.cycle({pool})
+
+    def process_request(self, request):
+        request.meta["proxy"] = next(self.pool)
+
+class Mine(scrapy.Spider):
+    name, start_urls = "mine", {urls}
+    custom_settings = {{"DOWNLOADER_MIDDLEWARES": {{Rotation: 100}}}}
+
+    def parse(self, response):
+        yield {{"url": response.url}}
+"""
+    )
+    crawls.run(spider, RETRY_TIMES=50, ROBOTSTXT_OBEY=False)
+    assert crawls.urls() == urls
+
+
 def test_few_file_handles_slow_a_crawl_but_cost_it_no_host(web, crawls):
     urls = sorted(web.site().page("/", delay=0.3) for _ in range(150))
 

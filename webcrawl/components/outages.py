@@ -19,6 +19,7 @@ from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.throttle import describe
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import PAGES, SITEMAP, Entry
+from webcrawl.lru import MB, LruDict, key_length
 from webcrawl.net.errors import FetchError
 from webcrawl.policies.health import (
     CHALLENGE,
@@ -35,9 +36,13 @@ logger = logging.getLogger(__name__)
 
 #: Marks a probe, in `meta`. It is neither archived nor held against its host.
 IS_PROBE = "is_probe"
+#: Marks a request that failed only by its draw from a pool of proxies. Its retry needs no probe.
+HAD_DEAD_PROXY = "_had_dead_proxy"
 NO_FILE_HANDLES, NO_NETWORK = "out of file handles", "no network"
 
 _REMIND_AFTER = 60
+#: After so many failures of proxies in a row, the whole pool is taken to be down.
+_MOST_DEAD_PROXIES = 16
 _PROBE_META = {
     IS_PROBE: True,
     "dont_obey_robotstxt": True,
@@ -60,6 +65,9 @@ class Outages:
         """If `patient`, URLs get their tries again for as long as other retries succeed."""
         self._crawler, self._patient = crawler, patient
         self._answered_at = self._remind_at = 0.0
+        #: The proxy through which each origin last answered.
+        self._live_proxies = LruDict[str, str](MB, key_length)
+        self._dead_proxies = 0
         #: The last hosts to give a page, with that page and its proxy. They can show that the
         #: network is up.
         self._witnesses: deque[tuple[str, str, str | None]] = deque(maxlen=3)
@@ -68,6 +76,9 @@ class Outages:
     def answered(self, host: Host, request: Request, status: int, entry: Entry | None) -> None:
         """For an answer that is no failure. `entry` is there if the request was scheduled."""
         self._answered_at, health = clock.now(), host.health
+        if proxy := request.meta.get("proxy"):
+            self._live_proxies.keep(origin_of(request.url), proxy)
+            self._dead_proxies = 0
         if entry and (status < 300 or status == 304) and request.method == "GET":
             # Files are often served while the application behind the pages is down.
             if not host.pages or (entry.lane == PAGES and SITEMAP not in (entry.hints or ())):
@@ -77,7 +88,7 @@ class Outages:
                     entry.url, self._answered_at, at_retry=self._patient and entry.failures > 0
                 )
             if not self._witnesses or self._witnesses[-1][0] != host.name:
-                self._witnesses.append((host.name, entry.url, request.meta.get("proxy")))
+                self._witnesses.append((host.name, entry.url, proxy))
         elif not health.good:
             health.clear()
 
@@ -102,7 +113,11 @@ class Outages:
             return
         if is_new:
             health.down_since, health.waits = 0.0, 0
-        elif error.cause == "proxy":  # the next request may take another
+        elif error.cause == "proxy":
+            self._dead_proxies += 1
+            live = self._live_proxies.get(origin_of(request.url))
+            has_other = live not in (None, request.meta.get("proxy"))
+            request.meta[HAD_DEAD_PROXY] = has_other and self._dead_proxies < _MOST_DEAD_PROXIES
             return
         is_unsent, strike = (
             error.cause in _UNSENT,

@@ -27,6 +27,7 @@ from webcrawl.components.codec import (
 )
 from webcrawl.components.dupefilter import BloomDupeFilter, OwnFilter, fingerprint, frontier_url
 from webcrawl.components.internals.crawl_spider import take_shortcuts
+from webcrawl.components.outages import HAD_DEAD_PROXY
 from webcrawl.components.robots import DISALLOWED
 from webcrawl.components.session import Session
 from webcrawl.components.start import asker, is_starting
@@ -168,7 +169,7 @@ class Scheduler(BaseScheduler):
         if entry.url == before.url:
             entry.via, entry.found_at = before.via, before.found_at
             entry.fingerprint = before.fingerprint
-            if trip.failure:
+            if trip.failure and not request.meta.pop(HAD_DEAD_PROXY, False):
                 entry.failures, entry.failed_at = before.failures + 1, host.health.successes
             if parent.revisit:
                 entry.revisit, entry.lane = True, entry.as_revisit().lane

@@ -164,11 +164,13 @@ class Report:
             self._complain(logging.ERROR, session.failure)
 
     def _set_exit_status(self, reason: str) -> None:
-        ending, stats = self._session.manifest.ending, self._crawler.stats
-        # An ordinary spider's tools know a stop by Scrapy's word for it.
+        manifest = self._session.manifest
+        ending = manifest.ending
+        # An ordinary spider's tools know a stop, or a crawl of nothing, by Scrapy's word for it.
         is_ours = isinstance(self._crawler.spider, Configurable)
-        if (ending == "stopped" and is_ours) or (ending == "failed" and reason in _ENDINGS):
-            stats.set_value("finish_reason", ending)
+        is_unfinished = ending == "failed" and not manifest.finished
+        if (is_ours or is_unfinished) and reason in _ENDINGS:
+            self._crawler.stats.set_value("finish_reason", ending)
         if self._command and ending in ("incomplete", "stopped"):
             self._command.exitcode = _INCOMPLETE if ending == "incomplete" else 128 + self._signal
 
