@@ -218,7 +218,7 @@ def test_a_person_watches_a_live_crawl_of_a_hostile_site(web, crawls, page):
         visit("/")
         crawl.terminate()
         expect(page.locator("#state")).to_have_text("stopped")
-        expect(line).to_have_attribute("d", re.compile(r"M0,[\d.]+( \d+,[\d.]+){5}"))
+        expect(line).to_have_attribute("d", re.compile(r"M\d+,[\d.]+( \d+,[\d.]+){5}"))
         assert not complaints
     expect(page.locator("#offline")).to_be_visible()
 

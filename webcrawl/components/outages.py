@@ -76,8 +76,8 @@ class Outages:
     def answered(self, host: Host, request: Request, status: int, entry: Entry | None) -> None:
         """For an answer that is no failure. `entry` is there if the request was scheduled."""
         self._answered_at, health = clock.now(), host.health
-        if proxy := request.meta.get("proxy"):
-            self._live_proxies.keep(origin_of(request.url), proxy)
+        if (proxy := request.meta.get("proxy")) and entry:
+            self._live_proxies.keep(origin_of(entry.url), proxy)
             self._dead_proxies = 0
         if entry and (status < 300 or status == 304) and request.method == "GET":
             # Files are often served while the application behind the pages is down.
@@ -115,7 +115,7 @@ class Outages:
             health.down_since, health.waits = 0.0, 0
         elif error.cause == "proxy":
             self._dead_proxies += 1
-            live = self._live_proxies.get(origin_of(request.url))
+            live = self._live_proxies.get(origin_of(url))
             has_other = live not in (None, request.meta.get("proxy"))
             request.meta[HAD_DEAD_PROXY] = has_other and self._dead_proxies < _MOST_DEAD_PROXIES
             return
