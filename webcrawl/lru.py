@@ -60,6 +60,10 @@ class LruDict(dict[_K, _V]):
             del self[key]
         return bool(forgotten)
 
+    def discard_if(self, is_unwanted: Callable[[_K], bool]) -> None:
+        for key in list(filter(is_unwanted, self)):
+            del self[key]
+
     def clear(self) -> None:
         super().clear()
         self._used = 0

@@ -119,10 +119,8 @@ class Outages:
             has_other = live not in (None, request.meta.get("proxy"))
             request.meta[HAD_DEAD_PROXY] = has_other and self._dead_proxies < _MOST_DEAD_PROXIES
             return
-        is_unsent, strike = (
-            error.cause in _UNSENT,
-            strike_for_error(error.cause, lasting=error.lasting),
-        )
+        is_unsent = error.cause in _UNSENT
+        strike = strike_for_error(error.cause, lasting=error.lasting)
         # robots.txt has strikes of its own, for each origin.
         if error.cause == "proxy" or (is_unsent and not is_new) or IS_ROBOTS in request.meta:
             strike = 0

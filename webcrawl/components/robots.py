@@ -75,8 +75,7 @@ class Robots:
         self.listeners: list[Callable[[Host, str, RobotsRules], None]] = []
 
     def forget(self, shards: set[int]) -> None:
-        for origin in [o for o in self._verdicts if shard_of(host_of(f"{o}/")) in shards]:
-            del self._verdicts[origin]
+        self._verdicts.discard_if(lambda origin: shard_of(host_of(f"{origin}/")) in shards)
 
     def verdict(self, host: Host, origin: str, now: float) -> Verdict | None:
         """None if it has to be fetched."""
@@ -93,12 +92,13 @@ class Robots:
     async def fetch(self, host: Host, origin: str, meta: dict[str, Any]) -> None:
         """Make one attempt. If it leaves no verdict, the host is backed off for another."""
         key, body, unreachable = self._key(host, origin), b"", ""
-        _, earlier, was_unreachable = _decode(self._store.get(key) or encode((0.0, b"", "new")))
+        _, earlier, cause = _decode(saved) if (saved := self._store.get(key)) else (0.0, b"", "")
+        has_copy = bool(saved) and not cause
         age = 0.0
         try:
             body = await self._download(f"{origin}/robots.txt", meta)
         except _NoAnswerError as failure:
-            if not was_unreachable:  # the last copy holds meanwhile (RFC 9309, 2.4)
+            if has_copy:  # the last copy holds meanwhile (RFC 9309, 2.4)
                 body, age = earlier, _LIFETIME - PARKING_SECONDS
             elif self._tries_again(host, origin, failure):
                 return
@@ -114,7 +114,7 @@ class Robots:
             host.delay_origin = origin
             host.politeness.set_crawl_delay(host.clock, rules.crawl_delay)
         if not unreachable:
-            if body != earlier and not was_unreachable:
+            if has_copy and body != earlier:
                 self.on_change(host)
             for listener in self.listeners:
                 listener(host, origin, rules)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, Protocol, Self, cast
+from typing import Any, Protocol, Self
 
 from scrapy import signals
 from scrapy.crawler import Crawler
@@ -47,6 +47,7 @@ _LIMITING = (
     *("ROBOTSTXT_OBEY", "ROBOTSTXT_USER_AGENT", "USER_AGENT"),
 )
 _NOT_LIMITING = "seeds", "max_pages", "max_pages_per_host", "order", "topic", *REVISITING
+_ENDING_FOR: dict[str, Ending] = {"shutdown": "stopped", "incomplete": "incomplete"}
 
 
 class Pacer(Protocol):
@@ -280,10 +281,8 @@ class Session:
 
     def _decide_ending(self, reason: str) -> None:
         """Any other reason is a budget, such as CLOSESPIDER_TIMEOUT, or the spider's own choice."""
-        manifest, endings = self.manifest, {"shutdown": "stopped", "incomplete": "incomplete"}
-        manifest.ending = cast(
-            Ending, "failed" if self.failure else endings.get(reason, "finished")
-        )
+        manifest = self.manifest
+        manifest.ending = "failed" if self.failure else _ENDING_FOR.get(reason, "finished")
         manifest.finished = manifest.ending == "finished"
         if manifest.finished:
             manifest.incomplete_at = None

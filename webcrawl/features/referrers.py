@@ -16,7 +16,7 @@ from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.frontier.records import Entry, State, UrlRecord, decode_url
 from webcrawl.lru import MB, memoized
-from webcrawl.net.encodings import decode_content
+from webcrawl.net.encodings import decode_body
 from webcrawl.storage.warc import read_exchange
 
 _LONGEST_CHAIN = 30
@@ -71,8 +71,7 @@ class Referrers:
         self._session.checkpoint.outputs.flush()
         with suppress(UserError, ParserError):  # the archive's older files may be moved away
             exchange = read_exchange(self._session.folder.path, position, _BYTES_READ)
-            encodings = exchange.headers.get(b"content-encoding", ())
-            body, _ = decode_content(exchange.body, encodings, _BYTES_READ)
+            body, _ = decode_body(exchange, _BYTES_READ)
             content_type = exchange.content_type
             if sniff_kind(body, content_type) == "html":
                 return Document(exchange.url, body, content_type).anchors

@@ -31,7 +31,7 @@ from webcrawl.frontier.trap_records import SITEMAPS, host_key
 from webcrawl.items import Page
 from webcrawl.policies.importance import LISTED
 from webcrawl.policies.robots import RobotsRules
-from webcrawl.urls import host_of, normalize, origin_of
+from webcrawl.urls import normalize, origin_of
 
 logger = logging.getLogger(__name__)
 
@@ -188,7 +188,7 @@ class Sitemaps(Feature):
     def _embeds_to_wait(self, listed: Listed) -> list[Any] | None:
         """Images and videos are fetched only for a page that is, so scope and budgets hold."""
         embeds = [list(embed) for embed in listed.embeds if embed.kind in self._media]
-        key = keys.url_key(keys.host_id(host_of(listed.url)), listed.url)
+        key = keys.plain_key(listed.url)
         saved = self._store.get(key) if embeds else None
         if saved and (record := decode_url(saved)).state is State.FETCHED:
             self._queue_embeds(embeds, listed.url, record.depth + 1, key)

@@ -14,7 +14,7 @@ from webcrawl.frontier.store import Store
 from webcrawl.storage.warc_records import payload_digest
 from webcrawl.storage.warc_writer import WarcWriter
 
-_decode_original = msgpack.Decoder(tuple[WarcPosition, str, float]).decode
+decode_original = msgpack.Decoder(tuple[WarcPosition, str, float]).decode
 
 
 class Archive:
@@ -60,7 +60,7 @@ class Archive:
     def _as_revisit(self, exchange: Exchange, digest: bytes) -> Archived | None:
         if not (saved := self._store.get(_key(exchange, digest))):
             return None
-        original, url, fetched_at = _decode_original(saved)
+        original, url, fetched_at = decode_original(saved)
         position = self._writer.write_revisit(exchange, digest, original, url, fetched_at)
         return Archived(position, digest, url if url != exchange.url else None)
 

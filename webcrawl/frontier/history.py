@@ -16,7 +16,6 @@ from webcrawl.frontier.store import Store
 from webcrawl.frontier.trap_records import TrapRecords
 from webcrawl.storage.damage import DamageError
 from webcrawl.storage.folder import CrawlFolder
-from webcrawl.urls import host_of
 
 _ATTEMPTS = 5
 
@@ -48,7 +47,7 @@ class History:
 
     def find(self, url: str) -> Known | None:
         """`url` is normalised."""
-        known = self._read(keys.url_key(keys.host_id(host_of(url)), url))
+        known = self._read(keys.plain_key(url))
         if known and not known.record.url:
             known.record.url = url
         return known

@@ -8,7 +8,7 @@ from __future__ import annotations
 from xxhash import xxh3_64_digest
 
 from webcrawl.shards import shard_of
-from webcrawl.urls import canonical
+from webcrawl.urls import canonical, host_of
 
 AGENDA = b"a"
 SITE_RATES = b"b"
@@ -57,6 +57,11 @@ def host_id(name: str) -> bytes:
 def url_key(host: bytes, url: str, fingerprint: bytes = b"") -> bytes:
     """128 bits, half of them the host's: keys share prefixes, and only a site's own can collide."""
     return URLS + host + (fingerprint or digest(canonical(url)))
+
+
+def plain_key(url: str) -> bytes:
+    """The `url_key` of a plain GET."""
+    return url_key(host_id(host_of(url)), url)
 
 
 def shard_prefix(table: bytes, shard: int) -> bytes:

@@ -13,7 +13,6 @@ from webcrawl.frontier.records import Entry, State, UrlRecord, decode_url
 from webcrawl.frontier.store import Store
 from webcrawl.storage.folder import CrawlFolder
 from webcrawl.storage.links import iter_links
-from webcrawl.urls import host_of
 
 _SLICE = 500
 
@@ -43,7 +42,7 @@ def find_kept_out(
             yield
     for page in iter_links(folder.path, total.lengths):
         for url, _ in page.links:
-            key = keys.url_key(keys.host_id(host_of(url)), url)
+            key = keys.plain_key(url)
             if key[1] in shards and (found := store.get(key)):
                 keep(key, decode_url(found), url)
         yield

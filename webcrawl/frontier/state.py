@@ -57,10 +57,10 @@ class CrawlState:
         self.frontier.open(shards, now)
         self.ledger.open(shards)
         self._tell_listeners(shards)
-        count_untried(self.frontier, shards)
         # Each run tries once more what has been set aside.
         bring_back(self.frontier, self.tally, shards - self._opened_before, math.inf)
         self._opened_before |= shards
+        count_untried(self.frontier, shards)
         self.kept_out.open(shards - {PRIVATE_SHARD})
         if not self.seeding:
             self.admission.decide_undecided(shards)

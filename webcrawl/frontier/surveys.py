@@ -161,6 +161,5 @@ class Surveys:
         self._loaded.trim()
 
     def forget(self, shards: set[int]) -> None:
-        for key in [key for key in self._loaded if key[1] in shards]:
-            del self._loaded[key]
+        self._loaded.discard_if(lambda key: key[1] in shards)
         self._changed &= self._loaded.keys()

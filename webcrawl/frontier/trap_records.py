@@ -67,8 +67,7 @@ class TrapRecords:
         self._lore.trim()
 
     def forget(self, shards: set[int]) -> None:
-        for host_id in [key for key in self._lore if key[0] in shards]:
-            del self._lore[host_id]
+        self._lore.discard_if(lambda host_id: host_id[0] in shards)
         self.changed &= self._lore.keys()
 
     def publish(self, host_id: bytes, host_name: str, decisions: list[str]) -> None:

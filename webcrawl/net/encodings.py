@@ -11,6 +11,8 @@ from typing import Any
 import deflate
 from isal import igzip_lib
 
+from webcrawl.exchange import Exchange
+
 ACCEPT_ENCODING = b"gzip, deflate, br, zstd"
 #: Codings undone on one body, as each may cost `limit` bytes of work.
 MAX_CODINGS = 5
@@ -27,6 +29,10 @@ class _UncleanEndError(Exception):
 
     def __init__(self, failed_at: int | None = None) -> None:
         self.failed_at = failed_at
+
+
+def decode_body(exchange: Exchange, limit: int) -> tuple[bytes, bool]:
+    return decode_content(exchange.body, exchange.headers.get(b"content-encoding", ()), limit)
 
 
 def decode_content(

@@ -101,11 +101,10 @@ class StoredPage:
 
     @classmethod
     def read(cls, folder: Path, position: WarcPosition, max_body: int) -> StoredPage:
-        from webcrawl.net.encodings import decode_content
+        from webcrawl.net.encodings import decode_body
 
         exchange = read_exchange(folder, position, max_body)
-        encodings = exchange.headers.get(b"content-encoding", [])
-        body, is_cut = decode_content(exchange.body, encodings, max_body)
+        body, is_cut = decode_body(exchange, max_body)
         headers = {
             name.decode("latin-1"): [value.decode(errors="replace") for value in values]
             for name, values in exchange.headers.items()

@@ -23,10 +23,11 @@ from webcrawl.frontier.admission import Admission
 from webcrawl.frontier.comparison import marks_of
 from webcrawl.frontier.records import MEDIA, PAGES, SITEMAP, Entry, Marks, State, UrlRecord, encode
 from webcrawl.frontier.versions import GONE
+from webcrawl.lru import MB, LruDict, key_length
 from webcrawl.policies.importance import LISTED
 from webcrawl.policies.robots import RobotsRules
 from webcrawl.repair.pages import parse, read_archived
-from webcrawl.repair.sources import CAUSES, HAS_LINKS, IS_TARGET, Answer, Logged, Sources, key_of
+from webcrawl.repair.sources import CAUSES, HAS_LINKS, IS_TARGET, Answer, Logged, Sources
 from webcrawl.repair.workers import AGAIN, Worker
 from webcrawl.seeds.reader import read_seeds
 from webcrawl.storage.folder import Manifest
@@ -34,7 +35,7 @@ from webcrawl.storage.links import PageLinks
 from webcrawl.urls import host_of, normalize, origin_of
 
 _MOST_REDIRECTS = 20
-_RECENT_BYTES = 4 * 2**20
+_RECENT_BYTES = 4 * MB
 
 
 class BroadFrontier:
@@ -54,8 +55,7 @@ class BroadFrontier:
         for admission in self._admissions.values():
             admission.loading_seeds = False
         #: The least depth at which each link was admitted lately. Most links are repeats.
-        self._recent: dict[str, int] = {}
-        self._recent_bytes = 0
+        self._recent = LruDict[str, int](_RECENT_BYTES, key_length)
         #: The pages whose images and other embeds cannot be known.
         self.unread_pages = 0
 
@@ -93,7 +93,7 @@ class BroadFrontier:
         """Those in the manifest, and any of earlier runs that gave a document."""
         for _, answer in self._sources.answers():
             if answer.location:
-                self._sources.mark(IS_TARGET + key_of(answer.location))
+                self._sources.mark(IS_TARGET + keys.plain_key(answer.location))
         for key, logged in self._sources.documents():
             if not logged.depth:
                 # Where a seed redirects is in scope, but may not be at a private address.
@@ -115,7 +115,7 @@ class BroadFrontier:
                 on_bad(str(error))
 
     def _widen(self, url: str, *, is_seed: bool) -> None:
-        worker = self._owners[key_of(url)[1]]
+        worker = self._owners[keys.plain_key(url)[1]]
         admission, host = self._admissions[worker], worker.frontier.hosts[host_of(url)]
         if is_seed:
             admission.mark_seed(host, url)
@@ -124,7 +124,7 @@ class BroadFrontier:
         worker.save_if_laden()
 
     def follow_logged(self, page: PageLinks) -> None:
-        worker = self._owners[(key := key_of(page.url))[1]]
+        worker = self._owners[(key := keys.plain_key(page.url))[1]]
         if (record := worker.record(key)) is None:  # the next run finds it, and reads it again
             return
         host = worker.frontier.hosts[host_of(page.url)]
@@ -135,12 +135,9 @@ class BroadFrontier:
         if self._bounds.max_depth is not None and depth > 1 and links:  # see `Shortcuts`
             worker.store.put(keys.ONWARD + key[1:], encode((1, links)))
         worker.save_if_laden()
-        if self._recent_bytes > _RECENT_BYTES:
-            self._recent, self._recent_bytes = {}, 0
         for url in links:
             if self._recent.get(url, depth + 1) > depth:
-                self._recent[url] = depth
-                self._recent_bytes += len(url)
+                self._recent.keep(url, depth)
                 self._admit(Entry(url, depth, -depth, key))
 
     def read_document(self, key: bytes, logged: Logged) -> None:
@@ -179,7 +176,7 @@ class BroadFrontier:
         if self._sources.is_marked(mark := f"{depth} {origin}".encode()):
             return
         self._sources.mark(mark)
-        robots = self._sources.answer(key_of(f"{origin}/robots.txt"))
+        robots = self._sources.answer(keys.plain_key(f"{origin}/robots.txt"))
         if robots and (robots := self._chain(robots)[-1]).status == 200:
             _, body = read_archived(self._folder, robots.archived.position)
             for name in RobotsRules(body, "").sitemaps:
@@ -194,13 +191,13 @@ class BroadFrontier:
     def _chain(self, answer: Answer) -> list[Answer]:
         chain = [answer]
         while len(chain) <= _MOST_REDIRECTS and (target := chain[-1].location):
-            if (following := self._sources.answer(key_of(target))) is None:
+            if (following := self._sources.answer(keys.plain_key(target))) is None:
                 break
             chain.append(following)
         return chain
 
     def _admit(self, entry: Entry) -> None:
-        worker = self._owners[(key := key_of(entry.url))[1]]
+        worker = self._owners[(key := keys.plain_key(entry.url))[1]]
         worker.save_if_laden()
         record, answer = worker.record(key), self._sources.answer(key)
         if record and record.marks and not record.via and 0 < entry.depth <= record.depth:

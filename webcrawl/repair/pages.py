@@ -11,7 +11,7 @@ from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
-from webcrawl.net.encodings import decode_content
+from webcrawl.net.encodings import decode_body
 from webcrawl.repair.sources import Logged
 from webcrawl.storage.links import LinkLog
 from webcrawl.storage.outputs import Outputs
@@ -23,8 +23,7 @@ def read_archived(folder: Path, position: WarcPosition | None) -> tuple[Exchange
     if position:
         with suppress(UserError):
             exchange = read_exchange(folder, position, DOWNLOAD_MAXSIZE)
-            encodings = exchange.headers.get(b"content-encoding", ())
-            return exchange, decode_content(exchange.body, encodings, DOWNLOAD_MAXSIZE)[0]
+            return exchange, decode_body(exchange, DOWNLOAD_MAXSIZE)[0]
     return None, b""
 
 

@@ -15,7 +15,7 @@ from webcrawl.frontier.store import Store
 from webcrawl.policies.health import status_failure
 from webcrawl.storage.warc import ArchivedResponse
 from webcrawl.storage.warc_http import parse_headers, request_key
-from webcrawl.urls import host_of, normalize
+from webcrawl.urls import normalize
 
 _DOCUMENTS, _ANSWERS, _MARKS = b"d", b"a", b"m"
 #: Put before a key, for `mark`: it has a line in the link log, or a redirect leads to it.
@@ -58,10 +58,6 @@ _decode_logged = msgspec.msgpack.Decoder(Logged).decode
 _decode_answer = msgspec.msgpack.Decoder(Answer).decode
 
 
-def key_of(url: str) -> bytes:
-    return keys.url_key(keys.host_id(host_of(url)), url)
-
-
 def document_in(line: bytes) -> Logged | None:
     try:
         fields: dict[str, Any] = msgspec.json.decode(line, type=dict)
@@ -83,7 +79,7 @@ class Sources:
             self._store.commit()
 
     def add_document(self, logged: Logged) -> None:
-        earlier = self.document(key := key_of(logged.url))
+        earlier = self.document(key := keys.plain_key(logged.url))
         if not earlier or earlier.fetched_at <= logged.fetched_at:
             self._put(_DOCUMENTS + key, encode(logged))
 
@@ -108,7 +104,7 @@ class Sources:
             location = normalize(written.decode(), found.url) if written.isascii() else None
         original = found.original_url if found.original_url != found.url else None
         archived = Archived(found.position, found.digest, original)
-        earlier = self.answer(key := key_of(found.url))
+        earlier = self.answer(key := keys.plain_key(found.url))
         if not earlier or earlier.date <= found.date:
             answer = Answer(found.url, found.status, found.date, archived, location)
             self._put(_ANSWERS + key, encode(answer))

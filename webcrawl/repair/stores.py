@@ -20,7 +20,7 @@ from webcrawl.frontier.versions import GONE
 from webcrawl.repair.broad import BroadFrontier
 from webcrawl.repair.pages import log_links
 from webcrawl.repair.plan import Plan, WriterPlan
-from webcrawl.repair.sources import CAUSES, HAS_LINKS, Sources, document_in, key_of
+from webcrawl.repair.sources import CAUSES, HAS_LINKS, Sources, document_in
 from webcrawl.repair.workers import Worker
 from webcrawl.storage.disk import sync_folder
 from webcrawl.storage.folder import CrawlFolder, Manifest, Status
@@ -165,7 +165,7 @@ class Rebuild:
 
         def mark_logged(after: dict[str, int]) -> None:
             for page in iter_links(path, self._plan.lengths, after):
-                sources.mark(HAS_LINKS + key_of(page.url))
+                sources.mark(HAS_LINKS + keys.plain_key(page.url))
 
         mark_logged({})
         before = self._plan.lengths

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import msgpack
 from msgspec.structs import replace
 
 from webcrawl.components.startup.integrity import count_queued
 from webcrawl.errors import UserError
-from webcrawl.exchange import WarcPosition
 from webcrawl.frontier import keys
+from webcrawl.frontier.archive import decode_original
 from webcrawl.frontier.checkpoint import Commit
 from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.held_items import HeldItems
@@ -44,7 +43,6 @@ from webcrawl.urls import host_of
 AGAIN = 1
 #: The counts that describe what a store holds, and so have to come from the store.
 _OUTCOMES = "fetched/", "failed/", "skipped/", "parked/", "absent/", "unreadable/", "start items"
-_decode_payload = msgpack.Decoder(tuple[WarcPosition, str, float]).decode
 
 
 def outcome_of(record: UrlRecord) -> str:
@@ -145,7 +143,7 @@ class Worker:
     def forget_lost_responses(self, plan: Plan) -> None:
         """Nothing that is written from now on may refer to a record that is gone."""
         for key, saved in self.store.scan(keys.PAYLOADS):
-            if not key.endswith(b"rendering") and plan.has_lost(_decode_payload(saved)[0]):
+            if not key.endswith(b"rendering") and plan.has_lost(decode_original(saved)[0]):
                 self.store.put(key, None)
                 self.save_if_laden()
         for key, saved in self.store.scan(keys.PROGRESS):

@@ -19,6 +19,12 @@ class DamageError(UserError):
         self.cause = cause
 
 
+def check_length(folder: Path, path: Path, length: int) -> None:
+    """Raises DamageError unless the file has all of its committed bytes."""
+    if not path.is_file() or path.stat().st_size < length:
+        raise DamageError(folder, f"{path} is missing or cut short: it had {length} bytes")
+
+
 def new_aside(folder: Path) -> Path:
     """A folder that does not exist yet, named for the present time."""
     seconds = int(time.time())

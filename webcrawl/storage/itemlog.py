@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from webcrawl.storage.damage import DamageError
+from webcrawl.storage.damage import check_length
 from webcrawl.storage.outputs import Outputs
 
 ROTATE_AT = 1_000_000_000
@@ -162,8 +162,7 @@ def iter_blocks(
         if offset >= length:
             continue
         path = folder / name
-        if not path.is_file() or path.stat().st_size < length:
-            raise DamageError(folder, f"{path} is missing or cut short: it had {length} bytes")
+        check_length(folder, path, length)
         with path.open("rb") as file:
             file.seek(offset)
             while block := file.read(min(_BLOCK_SIZE, length - file.tell())):

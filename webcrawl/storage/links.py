@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec import Struct, json
 
-from webcrawl.storage.damage import DamageError
+from webcrawl.storage.damage import DamageError, check_length
 from webcrawl.storage.itemlog import ROTATE_AT
 from webcrawl.storage.outputs import Outputs
 
@@ -75,8 +75,7 @@ def iter_links(
         path, offset, length = folder / name, after.get(name, 0), lengths[name]
         if offset >= length:
             continue
-        if not path.is_file() or path.stat().st_size < length:
-            raise DamageError(folder, f"{path} is missing or cut short: it had {length} bytes")
+        check_length(folder, path, length)
         with path.open("rb") as file:
             file.seek(offset)
             try:
