@@ -32,7 +32,7 @@ from webcrawl.frontier.hosts import HostRecord, Traffic
 from webcrawl.frontier.records import State, UrlRecord, encode
 from webcrawl.frontier.store import Store
 from webcrawl.items import Image
-from webcrawl.policies.politeness import HostClock
+from webcrawl.politeness.delays import HostClock
 from webcrawl.reading import Crawl
 from webcrawl.storage import series
 from webcrawl.storage.folder import CrawlFolder

@@ -22,9 +22,9 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
-from webcrawl.policies.change_rates import DAY, HOUR, RATES, Belief, Evidence, SiteRates
-from webcrawl.policies.freshness import TIERS, Census, Planner, lateness, learn, tier_of
-from webcrawl.policies.revisit_terms import Allowance, Terms
+from webcrawl.features.revisits.change_rates import DAY, HOUR, RATES, Belief, Evidence, SiteRates
+from webcrawl.features.revisits.freshness import TIERS, Census, Planner, lateness, learn, tier_of
+from webcrawl.features.revisits.terms import Allowance, Terms
 
 DAYS, WARM_UP, WEEK = 240, 120, 7 * DAY
 PAGES_A_SITE = 100

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
+from webcrawl.frontier.scope import Bounds
 from webcrawl.frontier.state import CrawlState
-from webcrawl.policies.politeness import Politeness
-from webcrawl.policies.scope import Bounds
+from webcrawl.politeness.delays import Politeness
 from webcrawl.shards import SHARDS
 from webcrawl.storage.folder import CrawlFolder
 from webcrawl.testing import prose
@@ -56,7 +56,7 @@ async def admit(folder, urls, hosts):
     for number, links in enumerate(pages(urls, hosts)):
         via, depth = keys.URLS + random.randbytes(17), number.bit_length() // 4
         state.admission.admit_links(links, depth, -depth, via, time.time())
-        if time.monotonic() > next_commit or frontier.store.is_laden:
+        if time.monotonic() > next_commit or frontier.store.needs_commit:
             await state.commit()
             next_commit = time.monotonic() + 1
         if (number + 1) * LINKS_PER_PAGE >= len(tenths) * urls / 10:

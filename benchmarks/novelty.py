@@ -10,13 +10,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from webcrawl.extraction.page import Document
-from webcrawl.features.novelty import Novelty
+from webcrawl.features.traps.feature import Novelty
 from webcrawl.frontier.admission import Admission
 from webcrawl.frontier.frontier import Frontier, Lease
-from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import Entry
+from webcrawl.frontier.scope import Bounds
 from webcrawl.frontier.store import Store
-from webcrawl.policies.scope import Bounds
+from webcrawl.frontier.visits import Visit
 from webcrawl.testing import prose
 from webcrawl.urls import host_of
 

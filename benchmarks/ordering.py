@@ -19,14 +19,14 @@ from statistics import mean
 from typing import NamedTuple
 
 from webcrawl.extraction.page import Document
+from webcrawl.features.ordering.feature import Order, Ordering
+from webcrawl.features.ordering.topic import Topic
 from webcrawl.frontier.checkpoint import Checkpoint
-from webcrawl.frontier.ledger import PAGE
-from webcrawl.frontier.ordering import Order, Ordering
 from webcrawl.frontier.records import Entry
+from webcrawl.frontier.scope import Bounds
 from webcrawl.frontier.state import CrawlState
-from webcrawl.policies.politeness import Politeness
-from webcrawl.policies.scope import Bounds
-from webcrawl.policies.topic import Topic
+from webcrawl.frontier.visits import PAGE
+from webcrawl.politeness.delays import Politeness
 from webcrawl.shards import SHARDS
 from webcrawl.storage.folder import CrawlFolder
 from webcrawl.urls import normalize
@@ -102,7 +102,7 @@ def crawl(page_at, seeds, order, fetches, delay=0.0):
             if (host := frontier.next_host(now)) is None:
                 now = frontier.next_time() or now
                 continue
-            visit = state.ledger.begin(frontier.peek(host))
+            visit = state.visits.begin(frontier.peek(host))
             politeness.started(host.clock, now)
             frontier.reconsider(host)
             fetched.append(visit.lease.entry.url)
@@ -110,7 +110,7 @@ def crawl(page_at, seeds, order, fetches, delay=0.0):
             relevance = order.topic.read(title, text) if order.topic else 0.0
             ordering.follow(visit, links, anchors or [""] * len(links), relevance, now)
             visit.outcome = PAGE
-            state.ledger.finish(visit, now)
+            state.visits.finish(visit, now)
             if len(fetched) % PAGES_PER_COMMIT == 0:
                 asyncio.run(state.commit())
         state.close()

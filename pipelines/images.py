@@ -1,8 +1,8 @@
 """Stores and describes images: those that `broad` finds, and any item's `image_urls`."""
 
+from webcrawl.extraction.file_formats import IMAGES
+from webcrawl.features.media.pipeline import MediaPipeline
 from webcrawl.items import Image
-from webcrawl.media.sniffing import IMAGES
-from webcrawl.pipelines.media import MediaPipeline
 
 
 class ImagesPipeline(MediaPipeline):

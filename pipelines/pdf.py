@@ -1,8 +1,8 @@
 """Stores and describes PDFs: those that `broad` finds, and those in any item's `file_urls`."""
 
+from webcrawl.extraction.file_formats import PDF
+from webcrawl.features.media.pipeline import MediaPipeline
 from webcrawl.items import Pdf
-from webcrawl.media.sniffing import PDF
-from webcrawl.pipelines.media import MediaPipeline
 
 
 class PdfPipeline(MediaPipeline):

@@ -1,8 +1,8 @@
 """Stores and describes videos: those that `broad` finds, and those in any item's `file_urls`."""
 
+from webcrawl.extraction.file_formats import VIDEO
+from webcrawl.features.media.pipeline import MediaPipeline
 from webcrawl.items import Video
-from webcrawl.media.sniffing import VIDEO
-from webcrawl.pipelines.media import MediaPipeline
 
 
 class VideoPipeline(MediaPipeline):

@@ -16,15 +16,15 @@ from scrapy.utils.misc import load_object
 
 from webcrawl import clock
 from webcrawl.components.seeded import SeededSpider
-from webcrawl.components.startup.order_options import ORDER_ARGUMENTS, read_order
 from webcrawl.extraction.page import Document, PageLimits
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.features.base import Feature, Output, provenance
-from webcrawl.frontier.ledger import PAGE, Visit
-from webcrawl.frontier.ordering import Ordering
+from webcrawl.features.ordering.arguments import ORDER_ARGUMENTS, read_order
+from webcrawl.features.ordering.feature import Ordering
+from webcrawl.frontier.scope import Bounds
+from webcrawl.frontier.visits import PAGE, Visit
 from webcrawl.items import Page
 from webcrawl.pipelines.html import text_extractor
-from webcrawl.policies.scope import Bounds
 
 PIPELINES = {
     "webcrawl.pipelines.html.HtmlPipeline": 100,
@@ -33,12 +33,12 @@ PIPELINES = {
     "webcrawl.pipelines.pdf.PdfPipeline": 130,
 }
 FEATURES = {
-    "webcrawl.features.revisits.Revisits": 100,
-    "webcrawl.features.sitemaps.Sitemaps": 300,
-    "webcrawl.features.forms.Forms": 350,
-    "webcrawl.features.media.Media": 400,
-    "webcrawl.features.rendering.Rendering": 450,
-    "webcrawl.features.novelty.Novelty": 500,
+    "webcrawl.features.revisits.feature.Revisits": 100,
+    "webcrawl.features.sitemaps.feature.Sitemaps": 300,
+    "webcrawl.features.forms.feature.Forms": 350,
+    "webcrawl.features.media.feature.Media": 400,
+    "webcrawl.features.rendering.feature.Rendering": 450,
+    "webcrawl.features.traps.feature.Novelty": 500,
 }
 
 
@@ -133,7 +133,7 @@ class BroadSpider(SeededSpider):
             self._limits,
             refresh=headers.get(b"refresh", [b""])[-1],
             robots_tags=headers.get(b"x-robots-tag", ()),
-            agent=self.session.clearance.robots.agent,
+            agent=self.session.preflight.robots.agent,
         )
         page = Page(content_type=content_type, **provenance(visit, response))
         page.source = document

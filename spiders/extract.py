@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 from scrapy.http import Response
 
 from webcrawl.errors import UserError
+from webcrawl.frontier.scope import Bounds
 from webcrawl.mining import MiningSpider
-from webcrawl.policies.scope import Bounds
 
 if TYPE_CHECKING:
     from webcrawl.mining.miner import Mined

@@ -12,14 +12,15 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings, default
 from scrapy.utils.reactor import is_reactor_installed
 
 from webcrawl import __version__, defaults
-from webcrawl.components.cluster.migration import replace_scrapy_redis
+from webcrawl.cluster.scrapy_redis import replace_scrapy_redis
 from webcrawl.components.internals import launch
-from webcrawl.components.reporting.logs import report_user_errors
 from webcrawl.components.seeded import SeededSpider
-from webcrawl.components.startup import held_settings, options, setting_checks
+from webcrawl.components.startup import options, setting_checks
+from webcrawl.components.startup import saved_settings as saved_settings
 from webcrawl.components.startup.opening import folder_for
 from webcrawl.errors import UserError
 from webcrawl.feeds import split_feeds
+from webcrawl.terminal.logs import report_user_errors
 
 _OURS = "webcrawl.components."
 _DOWNLOAD = "scrapy.downloadermiddlewares."
@@ -27,7 +28,7 @@ _DOWNLOAD = "scrapy.downloadermiddlewares."
 #: Stock components and what takes their place. None: the downloader or the scheduler does it.
 _MIDDLEWARES: dict[str, str | None] = {
     _DOWNLOAD + "robotstxt.RobotsTxtMiddleware": None,
-    _DOWNLOAD + "stats.DownloaderStats": _OURS + "reporting.stock_stats.DownloaderStats",
+    _DOWNLOAD + "stats.DownloaderStats": _OURS + "stats.DownloaderStats",
     _DOWNLOAD + "redirect.RedirectMiddleware": _OURS + "redirects.RedirectMiddleware",
     _DOWNLOAD + "cookies.CookiesMiddleware": _OURS + "cookies.CookiesMiddleware",
 }
@@ -41,7 +42,7 @@ _DONE_BY_THE_DOWNLOADER = (
 )
 _EXTENSIONS: dict[str, str | None] = {
     "scrapy.extensions.throttle.AutoThrottle": None,
-    "scrapy.extensions.feedexport.FeedExporter": _OURS + "internals.feed_export.FeedExporter",
+    "scrapy.extensions.feedexport.FeedExporter": _OURS + "feed_export.FeedExporter",
     "scrapy.extensions.logstats.LogStats": None,
     "scrapy.extensions.spiderstate.SpiderState": _OURS + "spider_state.SpiderState",
 }
@@ -94,10 +95,10 @@ class Addon:
         for name, value in vars(defaults).items():
             if name.isupper() and name not in untouched:
                 settings.set(name, value, "addon")
-        given = held_settings.given(settings)
+        given = saved_settings.given(settings)
         setting_checks.check_settings(settings, strict=not ordinary)
         is_crawl = crawler.spider is not None and not (inspecting or only_shown)
-        if is_crawl and held_settings.restore(settings, given, folder_for(crawler, settings)):
+        if is_crawl and saved_settings.restore(settings, given, folder_for(crawler, settings)):
             setting_checks.check_settings(settings, strict=not ordinary)
         _accept_existing_loop(settings)
         _check_reactor(settings)
@@ -127,8 +128,8 @@ class Addon:
         if settings.getpriority("FEEDS") != SETTINGS_PRIORITIES["cmdline"]:
             _force(settings, FEEDS={})
         settings.set("HOST_BACKOFF", 0.1, settings.getpriority("HOST_BACKOFF") or 0)
-        del settings["EXTENSIONS_BASE"][_OURS + "reporting.report.Report"]
-        settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + "reporting.report.InspectionReport"] = 1
+        del settings["EXTENSIONS_BASE"]["webcrawl.terminal.report.Report"]
+        settings["DOWNLOADER_MIDDLEWARES_BASE"]["webcrawl.terminal.report.InspectionReport"] = 1
 
 
 def _force(settings: BaseSettings, **values: Any) -> None:
@@ -184,13 +185,15 @@ def _replace_components(settings: Settings, *, ordinary: bool) -> None:
             if ours and order is not None and stock not in settings[setting]:
                 base[ours] = order
     # It sees a response after retries, redirects and decompression, and before most of the user's.
-    settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + "rendering.middleware.RenderMiddleware"] = 545
+    settings["DOWNLOADER_MIDDLEWARES_BASE"][
+        "webcrawl.features.rendering.middleware.RenderMiddleware"
+    ] = 545
     extensions = settings["EXTENSIONS_BASE"]
     for switch, extension in _OPTIONAL_EXTENSIONS.items():
         if not settings.getbool(switch):
             extensions.pop(extension, None)
-    extensions.update({_OURS + "session.Session": -2, _OURS + "reporting.report.Report": -1})
-    extensions[_OURS + "reporting.metrics.Metrics"] = -3
+    extensions.update({_OURS + "session.Session": -2, "webcrawl.terminal.report.Report": -1})
+    extensions["webcrawl.terminal.metrics.Metrics"] = -3
     extensions["webcrawl.mining.fill_rates.FillRates"] = 0
     settings["SPIDER_MIDDLEWARES_BASE"][_OURS + "start.SeedingMiddleware"] = 0
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from webcrawl.errors import UserError
-from webcrawl.policies.scope import SCOPES, Bounds
+from webcrawl.frontier.scope import SCOPES, Bounds
 
 BOUNDS = ("scope", "allow", "deny", "undeny", "max_pages", "max_pages_per_host", "max_depth")
 #: These say how a crawl is kept fresh, and so do not make it another crawl.

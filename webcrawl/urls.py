@@ -201,3 +201,14 @@ def _suffix_splitter() -> Callable[[str], "ExtractResult"]:
 
     # With no list URLs and no cache, tldextract reads only the list that it ships.
     return TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
+
+
+_STARTS = ("/", "!")
+
+
+def route_of(url: str) -> str:
+    """The normalised fragment with its `#`, or "" if it names no route but the first."""
+    fragment = url.partition("#")[2].strip()
+    if not fragment.startswith(_STARTS) or not fragment.strip("/!"):
+        return ""
+    return can_ada.parse("http://host/#" + fragment.encode(errors="replace").decode()).hash

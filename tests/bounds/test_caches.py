@@ -6,12 +6,12 @@ import tracemalloc
 from contextlib import contextmanager
 
 from webcrawl.extraction.page import MAX_LINK_CHARS
-from webcrawl.extraction.results import Search, read_results
+from webcrawl.features.forms.results import Search, read_results
+from webcrawl.features.ordering.topic import Topic
+from webcrawl.features.rendering.cache import SharedAnswers
+from webcrawl.features.rendering.needs import Answer
 from webcrawl.lru import MB, LruDict, memoized, size_of
-from webcrawl.policies.robots import RobotsRules
-from webcrawl.policies.topic import Topic
-from webcrawl.rendering.cache import SharedAnswers
-from webcrawl.rendering.needs import Answer
+from webcrawl.politeness.robots import RobotsRules
 from webcrawl.testing import Reply
 from webcrawl.urls import resolve_all
 

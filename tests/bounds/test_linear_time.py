@@ -9,10 +9,12 @@ from long_runs import Run, grows_too_fast, slow_run
 from project_patterns import find_uses
 
 from webcrawl.extraction.page import Document
+from webcrawl.features.forms import words as form_words
+from webcrawl.features.ordering import topic
 from webcrawl.mining import currencies, dates
 from webcrawl.net.heads import final_head
-from webcrawl.policies import form_words, robots, topic
-from webcrawl.policies.robots import RobotsRules
+from webcrawl.politeness import robots
+from webcrawl.politeness.robots import RobotsRules
 from webcrawl.search import snippets
 from webcrawl.seeds import lines
 
@@ -23,14 +25,19 @@ TRIES = int(os.environ.get("PATTERN_TRIES", 200))
 BUILT = {
     "webcrawl.arguments": [],
     "webcrawl.mining.values": [],
-    "webcrawl.extraction.results": [],  # one escaped word
+    "webcrawl.features.forms.results": [],  # one escaped word
     "webcrawl.mining.currencies": [currencies._sign_pattern()],
     "webcrawl.mining.dates": list(map(re.compile, dates._PERSIAN_RELATIVE)),
-    "webcrawl.policies.form_words": [
+    "webcrawl.features.forms.words": [
         words._pattern for words in vars(form_words).values() if type(words) is form_words.Words
     ],
-    "webcrawl.policies.robots": [robots._HEADING, robots._ALLOW, robots._DISALLOW, robots._SITEMAP],
-    "webcrawl.policies.topic": topic.Topic("tea cats gardening کتابخانه 緑茶")._terms,
+    "webcrawl.politeness.robots": [
+        robots._HEADING,
+        robots._ALLOW,
+        robots._DISALLOW,
+        robots._SITEMAP,
+    ],
+    "webcrawl.features.ordering.topic": topic.Topic("tea cats gardening کتابخانه 緑茶")._terms,
     "webcrawl.search.snippets": [snippets._pattern(("aa", "aa", "b"))],
     "webcrawl.seeds.lines": lines._HEADINGS,
 }

@@ -38,7 +38,7 @@ class Hub(Protocol):
     def pack(self, changes: Changes, shards: Collection[int], read: Mapping[int, bytes]) -> bytes:
         """A parcel that stores the changes to `shards`, and drops the letters read."""
 
-    async def commit(self, parcel: bytes) -> set[int]:
+    async def commit(self, transaction: bytes) -> set[int]:
         """Returns the shards that were refused, as they are no longer this worker's."""
 
     async def close(self) -> None: ...

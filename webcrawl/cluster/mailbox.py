@@ -92,8 +92,8 @@ class Mailbox:
     def pack(self, changes: Changes, shards: Collection[int], read: Mapping[int, bytes]) -> bytes:
         return encode([(shard, int(id)) for shard, id in read.items()])
 
-    async def commit(self, parcel: bytes) -> set[int]:
-        if rows := msgpack.decode(parcel):
+    async def commit(self, transaction: bytes) -> set[int]:
+        if rows := msgpack.decode(transaction):
             await self._run("DELETE FROM mail WHERE shard = ? AND id <= ?", rows, durable=False)
         return set()
 

@@ -11,13 +11,13 @@ from typing import Any, Protocol
 
 from webcrawl import clock
 from webcrawl.cluster.board import Board, Member, Watch
-from webcrawl.cluster.holdings import Holdings
 from webcrawl.cluster.hub import Hub, HubUnavailableError
-from webcrawl.cluster.patience import Patience
-from webcrawl.cluster.post import Post
+from webcrawl.cluster.owned_shards import OwnedShards
+from webcrawl.cluster.retries import Retries
+from webcrawl.cluster.router import Router
 from webcrawl.errors import UserError
-from webcrawl.frontier.ledger import PAGE
 from webcrawl.frontier.state import CrawlState
+from webcrawl.frontier.visits import PAGE
 
 _BUSY_ROUND, _QUICK_ROUND, _RESTING_ROUND = 1.0, 0.1, 0.5
 #: How long rounds stay quick while nothing comes of them.
@@ -48,9 +48,9 @@ class Node:
         self.hub, self._state, self._worker = hub, state, worker
         self.name = state.checkpoint.writer
         self._lease = lease if hub.holds_shards else math.inf
-        self.post = state.admission.post = Post(hub, state.frontier.shards)
-        self.patience = Patience(worker.is_stopping, self._lease)
-        self._holdings = Holdings(hub, state, self.post, self.patience)
+        self.router = state.admission.router = Router(hub, state.frontier.shards)
+        self.retries = Retries(worker.is_stopping, self._lease)
+        self._owned = OwnedShards(hub, state, self.router, self.retries)
         self._watch = Watch(self._lease)
         self.board: Board | None = None
         #: The spider's, which all nodes must share.
@@ -74,16 +74,16 @@ class Node:
         self._rate = 0.0
 
     def may_fetch(self, now: float) -> bool:
-        return now < self._lease_ends and not self.patience.waiting
+        return now < self._lease_ends and not self.retries.waiting
 
     def holds(self, shard: int) -> bool:
-        return shard in self._state.frontier.shards or shard in self._holdings.draining
+        return shard in self._state.frontier.shards or shard in self._owned.draining
 
     async def confirm_lease(self, shard: int) -> bool:
         """For a request that has waited for its turn, and could have outlasted the lease."""
         while clock.now() >= self._lease_ends and not self._worker.is_stopping():
             await asyncio.sleep(_QUICK_ROUND)
-        return clock.now() < self._lease_ends and shard not in self._holdings.lost
+        return clock.now() < self._lease_ends and shard not in self._owned.lost
 
     async def run(self) -> None:
         try:
@@ -93,7 +93,7 @@ class Node:
                 if await self._round():
                     await self._rest()
         finally:
-            self._holdings.stop_loading()
+            self._owned.stop_loading()
 
     async def _join(self) -> None:
         """Bounds are fixed when a node starts, so they can change only while no other runs."""
@@ -108,10 +108,10 @@ class Node:
                 member.alive, member.quiet, member.seeding = True, False, True
                 member.beat += 1
 
-        await self._holdings.finish_last_commit()
+        await self._owned.finish_last_commit()
         beats: dict[str, int] = {}
         while True:
-            board = await self.patience.insist("join", partial(self.hub.update, offer))
+            board = await self.retries.until_done("join", partial(self.hub.update, offer))
             if board.arguments == self.arguments:
                 self._joined = True
                 return
@@ -125,26 +125,26 @@ class Node:
 
     async def _round(self) -> bool:
         """False if there is more to read at once."""
-        worker, insist = self._worker, self.patience.insist
-        if await insist("report", self.hub.may_have_forgotten):
-            await self.post.start_over()
+        worker, until_done = self._worker, self.retries.until_done
+        if await until_done("report", self.hub.may_have_forgotten):
+            await self.router.start_over()
             self._activity += 1
         else:
-            self.post.forget_sent()
+            self.router.forget_sent()
         board = await self._report()
         # Links are judged for good only once every seed for this worker's shards has been read.
-        seeding = board.expects_seeds or bool(self._holdings.wanted)
+        seeding = board.expects_seeds or bool(self._owned.wanted)
         if seeding:
             worker.set_seeding(True)
         pushed = await worker.take_pushed_seeds()
         self.has_seeds |= pushed
         more_seeds = worker.seeding or pushed
         # Each commit sends too, and fewer letters are cheaper.
-        if self._is_settling() or self._seeding or clock.now() > self.post.sent_at + _BUSY_ROUND:
-            await insist("send links", self.post.send)
+        if self._is_settling() or self._seeding or clock.now() > self.router.sent_at + _BUSY_ROUND:
+            await until_done("send links", self.router.send)
         self._seeding = more_seeds
-        mail = await insist(
-            "read links", partial(self.post.receive, self._state.admission.admit_here)
+        mail = await until_done(
+            "read links", partial(self.router.receive, self._state.admission.admit_here)
         )
         if mail.any or pushed:
             self._activity += 1
@@ -173,20 +173,20 @@ class Node:
                 return
 
     def _is_settling(self) -> bool:
-        return self._state.seeding or self._holdings.moving or self._worker.is_idle()
+        return self._state.seeding or self._owned.moving or self._worker.is_idle()
 
     def _is_idle(self) -> bool:
-        holdings = self._holdings
-        settled = not holdings.moving and holdings.loads == self._loads
+        owned = self._owned
+        settled = not owned.moving and owned.loads == self._loads
         # A worker that closes because the crawl has finished must not open it again.
         done = self.board is not None and self.board.finished and self._worker.is_stopping()
-        return done or (settled and self._worker.is_idle() and not self.post.waiting)
+        return done or (settled and self._worker.is_idle() and not self.router.waiting)
 
     async def _report(self) -> Board:
-        state, holdings, now = self._state, self._holdings, clock.now()
+        state, owned, now = self._state, self._owned, clock.now()
         if not self._is_idle():
             self._activity += 1
-            self._loads = holdings.loads
+            self._loads = owned.loads
         elif self._activity != self._committed_activity:
             self._worker.commit_soon()
         if now > self._sample[0] + 2:
@@ -207,20 +207,20 @@ class Node:
             counts=self._worker.run_counts(),
         )
         # Until the board answers, spend no more than it is about to be told.
-        needed = self.granted = state.pages + state.ledger.open_pages
-        given_up, known = set(holdings.given_up), holdings.served | holdings.draining
+        needed = self.granted = state.pages + state.visits.open_pages
+        given_up, known = set(owned.given_up), owned.served | owned.draining
         rewrite = partial(self._rewrite, report, needed, given_up, known)
 
         async def renew() -> tuple[float, Board]:
             return clock.now(), await self.hub.update(rewrite)
 
-        asked_at, board = await self.patience.insist("report", renew)
+        asked_at, board = await self.retries.until_done("report", renew)
         self.board, self.granted = board, board.members[self.name].granted
         self._lease_ends = asked_at + _SAFE_PART * self._lease
-        holdings.given_up -= given_up
+        owned.given_up -= given_up
         held = set(board.members[self.name].shards)
-        holdings.follow(held, held if board.finished else set(board.share_of(self.name)))
-        if holdings.draining:
+        owned.follow(held, held if board.finished else set(board.share_of(self.name)))
+        if owned.draining:
             self._worker.commit_soon()
         return board
 
@@ -251,7 +251,7 @@ class Node:
     async def commit(self) -> None:
         if self._joined:  # or else its seeds would enter a crawl that may refuse it
             activity = self._activity if self._is_idle() else 0
-            accepted = await self._holdings.commit(self._worker.is_busy_with)
+            accepted = await self._owned.commit(self._worker.is_busy_with)
             self._committed_activity = activity if accepted else 0
 
     async def leave(self, *, cleanly: bool) -> None:
@@ -261,12 +261,14 @@ class Node:
             if (member := board.members.get(self.name)) is None:
                 return
             member.pages = self._state.pages
-            for shard in self._holdings.served.intersection(member.shards):
+            for shard in self._owned.served.intersection(member.shards):
                 board.queued[shard] = self._state.frontier.queued_in(shard)
             if self.hub.holds_shards:
                 board.retire(self.name)
 
         with suppress(HubUnavailableError, UserError, OSError):
             if cleanly and self._joined:
-                self.board = await self.patience.insist("leave", partial(self.hub.update, retire))
+                self.board = await self.retries.until_done(
+                    "leave", partial(self.hub.update, retire)
+                )
         await self.hub.close()

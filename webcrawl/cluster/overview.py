@@ -14,7 +14,7 @@ from webcrawl.cluster.board import Board, Member
 from webcrawl.cluster.hub import HubUnavailableError
 from webcrawl.errors import UserError
 from webcrawl.frontier.checkpoint import last_statuses
-from webcrawl.frontier.ledger import PAGE
+from webcrawl.frontier.visits import PAGE
 from webcrawl.shards import deal
 from webcrawl.storage.folder import CrawlFolder, Ending, Status
 
@@ -93,10 +93,10 @@ def _rate(status: Status, before: WorkerOverview | None) -> float:
 
 def of_redis(access: RedisAccess, name: str | None = None) -> Overview:
     """`name` may be left out if there is one crawl."""
-    from webcrawl.cluster.redis_hub import patiently
+    from webcrawl.cluster.redis_hub import redis_errors
 
     try:
-        with patiently():
+        with redis_errors():
             if name is None and len(names := access.crawl_names()) == 1:
                 name = names[0]
             if name is None or (board := access.board(name)) is None:

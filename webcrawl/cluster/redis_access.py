@@ -20,7 +20,7 @@ from redis.retry import Retry
 
 from webcrawl.cluster.board import Board, decode_board
 from webcrawl.cluster.hub import HubUnavailableError
-from webcrawl.cluster.redis_hub import RedisHub, board_key, check_primary, patiently, shard_key
+from webcrawl.cluster.redis_hub import RedisHub, board_key, check_primary, redis_errors, shard_key
 from webcrawl.errors import UserError
 from webcrawl.frontier.records import encode
 from webcrawl.shards import SHARDS
@@ -65,15 +65,15 @@ class RedisAccess:
         began, told = time.monotonic(), False
         while True:
             try:
-                with patiently():
+                with redis_errors():
                     if self.client is None:
                         self._connect()
                     return call()
             except HubUnavailableError as error:
                 cause = error.__cause__
-                patience = _PATIENCE_WITH_BUSY if isinstance(cause, _BUSY) else _PATIENCE
+                retries = _PATIENCE_WITH_BUSY if isinstance(cause, _BUSY) else _PATIENCE
                 waited = time.monotonic() - began
-                if isinstance(cause, redis.AuthenticationError) or waited > patience:
+                if isinstance(cause, redis.AuthenticationError) or waited > retries:
                     raise UserError(f"Cannot use {error}") from None
                 if waited > _PATIENCE and not told:
                     logger.warning("Waiting to use %s", error)

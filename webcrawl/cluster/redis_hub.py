@@ -66,7 +66,7 @@ def shard_key(name: str, crawl_id: str, shard: int, part: str) -> str:
 
 
 @contextmanager
-def patiently() -> Iterator[None]:
+def redis_errors() -> Iterator[None]:
     try:
         yield
     except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
@@ -113,7 +113,7 @@ class RedisHub:
         """
         client = self._client
         try:
-            with patiently():
+            with redis_errors():
                 yield client
         except HubUnavailableError as error:
             is_harmless = isinstance(error.__cause__, exceptions.NoScriptError)
@@ -122,7 +122,7 @@ class RedisHub:
             raise
         finally:
             if client is not self._client:
-                with suppress(HubUnavailableError), patiently():
+                with suppress(HubUnavailableError), redis_errors():
                     await client.connection_pool.disconnect(inuse_connections=False)
 
     async def update(self, change: Callable[[Board], None]) -> Board:
@@ -239,8 +239,8 @@ class RedisHub:
             self._fences[shard] = self._fences[shard][0], self._fences[shard][1] + 1
         return encode(commits)
 
-    async def commit(self, parcel: bytes) -> set[int]:
-        commits: dict[int, list[Any]] = msgpack.decode(parcel)
+    async def commit(self, transaction: bytes) -> set[int]:
+        commits: dict[int, list[Any]] = msgpack.decode(transaction)
 
         async def send(*script: str) -> set[int]:
             accepted = await self.run(
@@ -257,5 +257,5 @@ class RedisHub:
         return await send("EVAL", _COMMIT)
 
     async def close(self) -> None:
-        with suppress(HubUnavailableError), patiently():
+        with suppress(HubUnavailableError), redis_errors():
             await asyncio.wait_for(self._client.aclose(), 1)

@@ -23,23 +23,23 @@ from twisted.internet.defer import Deferred
 
 from webcrawl.components import internals
 from webcrawl.components.dupefilter import frontier_url
-from webcrawl.components.intake import KEEP
+from webcrawl.components.file_sink import KEEP
 from webcrawl.components.internals.chains import DownloadChain, shorten_pipelines
+from webcrawl.components.internals.engine import OneTaskTrips
 from webcrawl.components.internals.signals import QuickSignals, has_receivers
-from webcrawl.components.internals.trip import OneTaskTrips
+from webcrawl.components.lifecycle import Trip
 from webcrawl.components.outages import IS_PROBE
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
 from webcrawl.components.startup.opening import Configurable
-from webcrawl.components.throttle import Booking, TurnedAway, describe, note_answer
+from webcrawl.components.throttle import Booking, OutcomeError, describe, note_answer
 from webcrawl.components.transport import Transport, exchange_of, scrapy_error
-from webcrawl.components.trips import Trip
 from webcrawl.exchange import Exchange
-from webcrawl.frontier.ledger import PAGE
+from webcrawl.frontier.visits import PAGE
 from webcrawl.net.encodings import ACCEPT_ENCODING
 from webcrawl.net.errors import FetchError
-from webcrawl.policies.health import BLOCKS, CHALLENGE, is_challenge, status_failure
-from webcrawl.policies.politeness import strike_for_status
+from webcrawl.politeness.delays import strike_for_status
+from webcrawl.politeness.health import BLOCKS, CHALLENGE, is_challenge, status_failure
 from webcrawl.urls import host_of
 
 logger = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class Downloader(downloader.Downloader):
         super().__init__(crawler)
         settings = crawler.settings
         self._session = Session.of(crawler)
-        self._throttle, self._outages = self._session.throttle, self._session.clearance.outages
+        self._throttle, self._outages = self._session.throttle, self._session.preflight.outages
         self._transport = Transport(crawler)
         self._tasks: dict[Request, asyncio.Task[Any] | None] = {}
         self._stopped = False
@@ -85,7 +85,7 @@ class Downloader(downloader.Downloader):
                 self._session.trips.pop(request.id, None)
                 raise asyncio.CancelledError
             if trip and trip.refusal:
-                raise TurnedAway(trip.refusal)
+                raise OutcomeError(trip.refusal)
             if self._adds_headers:
                 self._add_default_headers(request.headers)
             result = await self._chain.run(partial(self._obtain, trip), request)
@@ -142,7 +142,7 @@ class Downloader(downloader.Downloader):
         if trip and trip.booking and url is trip.url:
             return await self._transfer(request, url, trip.booking, trip)
         host = session.frontier.hosts[host_of(url)]
-        await session.clearance.wait_for(host, url, request.meta)
+        await session.preflight.wait_for(host, url, request.meta)
         booking = self._throttle.book(host)
         try:
             return await self._transfer(request, url, booking, trip)
@@ -224,7 +224,7 @@ class Downloader(downloader.Downloader):
         host, meta = booking.host, request.meta
         own = url.startswith(self._own_schemes) and "download_handler" not in meta
         proxied = bool(meta.get("proxy")) or not own
-        addresses = await self._session.clearance.addresses(host, proxied=proxied)
+        addresses = await self._session.preflight.addresses(host, proxied=proxied)
         address = addresses[0] if addresses else ""
         await self._throttle.take_turn(booking, address)
         try:
@@ -284,7 +284,7 @@ def judge_status(status: int) -> tuple[str, bool]:
 
 
 def judge_error(error: Exception) -> tuple[str, bool]:
-    if isinstance(error, TurnedAway):
+    if isinstance(error, OutcomeError):
         return error.outcome, error.outcome.startswith("parked/")
     if isinstance(error.__cause__, FetchError):
         return f"failed/{describe(error.__cause__)}", True

@@ -19,9 +19,8 @@ from webcrawl.frontier import keys
 from webcrawl.frontier.records import Entry
 from webcrawl.frontier.seen import SeenSet
 from webcrawl.frontier.store import Store
-from webcrawl.rendering.routes import route_of
 from webcrawl.shards import SHARDS
-from webcrawl.urls import canonical, host_of, normalize
+from webcrawl.urls import canonical, host_of, normalize, route_of
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +103,7 @@ class BloomDupeFilter(BaseDupeFilter):
         if self._seen.get(key) is not None:
             return True
         self._seen.add(key, b"")
-        if self._store.is_laden:
+        if self._store.needs_commit:
             self._store.commit()
             self._seen.maintain()
             self._host_ids.clear()

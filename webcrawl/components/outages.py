@@ -21,7 +21,8 @@ from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import PAGES, SITEMAP, Entry
 from webcrawl.lru import MB, LruDict, key_length
 from webcrawl.net.errors import FetchError
-from webcrawl.policies.health import (
+from webcrawl.politeness.delays import strike_for_error
+from webcrawl.politeness.health import (
     CHALLENGE,
     is_challenge,
     note_failure,
@@ -29,7 +30,6 @@ from webcrawl.policies.health import (
     status_failure,
     wait_out,
 )
-from webcrawl.policies.politeness import strike_for_error
 from webcrawl.urls import origin_of
 
 logger = logging.getLogger(__name__)

@@ -14,18 +14,18 @@ from scrapy.http import Response
 
 from webcrawl import clock
 from webcrawl.components import internals
-from webcrawl.components.intake import KEEP, TOO_LARGE, size_limits, unwanted
+from webcrawl.components.file_sink import KEEP, TOO_LARGE, size_limits, unwanted
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
 from webcrawl.components.startup import options
 from webcrawl.components.startup.opening import Configurable
-from webcrawl.components.throttle import TurnedAway
+from webcrawl.components.throttle import OutcomeError
 from webcrawl.components.transport import Transport
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange
+from webcrawl.extraction.file_formats import sniff_media
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import Entry
-from webcrawl.media.sniffing import sniff_media
 from webcrawl.net.spool import SPILL_AT
 from webcrawl.storage.captures import Capture, Captures
 from webcrawl.storage.warc import copy_payload
@@ -56,7 +56,7 @@ class Replay:
         if request.url.startswith(("file:", "data:")):
             return None
         if (url := normalize(request.url)) is None:
-            raise TurnedAway(MISSING)
+            raise OutcomeError(MISSING)
         trip = self._session.trips.get(request.id)
         if trip and self._reads_robots:
             await self._read_robots(trip.visit.lease.host, origin_of(trip.url))
@@ -64,7 +64,7 @@ class Replay:
         if IS_ROBOTS in request.meta and (not exchange or exchange.status >= 400):
             return Response(request.url, 404)
         if exchange is None:
-            raise TurnedAway(MISSING)
+            raise OutcomeError(MISSING)
         if trip:
             trip.visit.exchange = exchange
         request.meta["download_latency"] = 0.0
@@ -82,13 +82,13 @@ class Replay:
                 capture = find(limit)
         except UserError as error:
             logger.warning("%s", error)
-            raise TurnedAway("failed/the archive is damaged") from None
+            raise OutcomeError("failed/the archive is damaged") from None
         return capture.exchange if capture else None
 
     async def _spool(self, request: Request, capture: Capture, kind: str) -> Exchange:
         """A large file goes to disk, as it would online."""
         if kind not in request.meta[KEEP]:
-            raise TurnedAway(unwanted(kind))
+            raise OutcomeError(unwanted(kind))
         exchange, partials = capture.exchange, self._session.partials
         try:
             path = partials.begin(exchange.url, None)
@@ -99,12 +99,12 @@ class Replay:
         limit = request.meta.get("download_maxsize", size_limits(self._crawler)[kind])
         if 0 < limit < path.stat().st_size:
             partials.discard(path)
-            raise TurnedAway(TOO_LARGE)
+            raise OutcomeError(TOO_LARGE)
         return replace(exchange, body=b"", body_file=path, truncated=None)
 
     async def _read_robots(self, host: Host, origin: str) -> None:
         """For the sitemaps that it names. Its rules are moot, as the site is not asked."""
-        robots = self._session.clearance.robots
+        robots = self._session.preflight.robots
         if not robots.verdict(host, origin, clock.now()):
             await robots.fetch(host, origin, {})
             host.clock.crawl_delay, host.clock.next_at, host.clock.parked = 0.0, 0.0, ""

@@ -15,20 +15,20 @@ from scrapy.http.request import NO_CALLBACK
 
 from webcrawl import clock
 from webcrawl.components.redirects import location_of
-from webcrawl.components.throttle import TurnedAway, describe
+from webcrawl.components.throttle import OutcomeError, describe
 from webcrawl.frontier import keys
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Store
 from webcrawl.lru import LruDict
 from webcrawl.net.errors import FetchError
-from webcrawl.policies.politeness import (
+from webcrawl.politeness.delays import (
     PARKING_SECONDS,
     STRIKES_TO_PARK,
     strike_for_error,
     strike_for_status,
 )
-from webcrawl.policies.robots import MAX_BYTES, RobotsRules
+from webcrawl.politeness.robots import MAX_BYTES, RobotsRules
 from webcrawl.shards import shard_of
 from webcrawl.urls import host_of
 
@@ -159,7 +159,7 @@ class Robots:
             if isinstance(cause := error.__cause__, FetchError):
                 strike = max(2, strike_for_error(cause.cause, lasting=cause.lasting))
                 raise _NoAnswerError(describe(cause), strike) from error
-            if isinstance(error, IgnoreRequest) and not isinstance(error, TurnedAway):
+            if isinstance(error, IgnoreRequest) and not isinstance(error, OutcomeError):
                 return Response(url, 404)  # the user's middleware has withheld the file
             raise _NoAnswerError(f"robots.txt: {error or type(error).__name__}", 2) from error
 

@@ -18,7 +18,6 @@ from xxhash import xxh3_64_digest
 
 from webcrawl import clock
 from webcrawl.components import internals
-from webcrawl.components.clearance import NOT_YET, PRIVATE_ADDRESS
 from webcrawl.components.codec import (
     UnstorableError,
     carries_mutable_state,
@@ -27,16 +26,17 @@ from webcrawl.components.codec import (
 )
 from webcrawl.components.dupefilter import BloomDupeFilter, OwnFilter, fingerprint, frontier_url
 from webcrawl.components.internals.crawl_spider import take_shortcuts
+from webcrawl.components.lifecycle import Trip
 from webcrawl.components.outages import HAD_DEAD_PROXY
+from webcrawl.components.preflight import NOT_YET, PRIVATE_ADDRESS
 from webcrawl.components.robots import DISALLOWED
 from webcrawl.components.session import Session
 from webcrawl.components.start import asker, is_starting
 from webcrawl.components.startup.opening import Configurable
 from webcrawl.components.startup.options import socket_limits
-from webcrawl.components.trips import Trip
 from webcrawl.frontier.frontier import Lease, key_of
-from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import Entry
+from webcrawl.frontier.visits import Visit
 from webcrawl.lru import LruDict, key_length
 from webcrawl.shards import PRIVATE_MARK, PRIVATE_SHARD
 from webcrawl.urls import canonical, host_of, normalize
@@ -57,7 +57,7 @@ class Scheduler(BaseScheduler):
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._session = session = Session.of(crawler)
-        self._frontier, self._trips, self._ledger = session.frontier, session.trips, session.ledger
+        self._frontier, self._trips, self._ledger = session.frontier, session.trips, session.visits
         self._kept_out = session.state.kept_out
         self._concurrency = socket_limits(crawler.settings)[0] or 2**31
         self._live: dict[bytes, tuple[Request, Visit | None]] = {}
@@ -98,7 +98,7 @@ class Scheduler(BaseScheduler):
     def has_pending_requests(self) -> bool:
         queued, pacer = bool(self._frontier.live_hosts), self._session.pacer
         has_work = pacer.has_work(queued=queued) if pacer else queued
-        return has_work or bool(self._session.clearance.errands) or self._is_reviewing()
+        return has_work or bool(self._session.preflight.tasks) or self._is_reviewing()
 
     def _is_reviewing(self) -> bool:
         return self._kept_out.reviewing and not self._session.state.seeding
@@ -109,13 +109,13 @@ class Scheduler(BaseScheduler):
         entry = self._entry_for(request, parent)
         if self._dupefilter and self._dupefilter.drops(request, entry):
             return False
-        abroad = self._session.admission.is_abroad(entry)
-        if not (abroad or entry.unfiltered) and self._session.admission.has_seen(entry):
+        is_remote = self._session.admission.is_remote(entry)
+        if not (is_remote or entry.unfiltered) and self._session.admission.has_seen(entry):
             self._crawler.stats.inc_value("dupefilter/filtered")
             self._note_known(entry, request)
             return False
         entry.request = self._encode(request)
-        if abroad:
+        if is_remote:
             self._ready_for_travel(entry, parent)
         if parent is None or not entry.unfiltered:
             return self._admit(entry, request, parent)
@@ -164,8 +164,12 @@ class Scheduler(BaseScheduler):
         """A retry or a redirect stands in for the entry that led to it."""
         parent = trip.visit
         host, _, before = parent.lease
-        entry.lane, entry.hints, entry.postponed = before.lane, before.hints, before.postponed
-        entry.merit = before.merit
+        entry.lane, entry.hints, entry.times_set_aside = (
+            before.lane,
+            before.hints,
+            before.times_set_aside,
+        )
+        entry.inlinks = before.inlinks
         if entry.url == before.url:
             entry.via, entry.found_at = before.via, before.found_at
             entry.fingerprint = before.fingerprint
@@ -188,8 +192,8 @@ class Scheduler(BaseScheduler):
             # A letter can come twice, so the seen test has to know this request from others.
             origin = secrets.token_bytes(8)
             if parent is not None:
-                parent.sent_abroad += 1
-                origin = parent.lease.queue_key + parent.sent_abroad.to_bytes(8)
+                parent.forwarded += 1
+                origin = parent.lease.queue_key + parent.forwarded.to_bytes(8)
             entry.fingerprint, entry.unfiltered = xxh3_64_digest(origin), False
 
     def _encode(self, request: Request) -> bytes:
@@ -219,7 +223,7 @@ class Scheduler(BaseScheduler):
         asker.set(None)
         frontier, session = self._frontier, self._session
         now = clock.now()
-        if frontier.store.is_laden:
+        if frontier.store.needs_commit:
             session.commit_due.set()
         elif self._is_reviewing() and now >= self._review_at:
             self._kept_out.step()
@@ -227,7 +231,7 @@ class Scheduler(BaseScheduler):
         if self._is_reviewing():
             self._set_alarm(self._review_at, now)
         for _ in range(_REFUSALS_PER_TURN):
-            busy = self._trips.downloading + len(session.clearance.errands)
+            busy = self._trips.downloading + len(session.preflight.tasks)
             if busy >= self._concurrency or not session.may_start_request(now):
                 return None
             if (host := frontier.next_host(now)) is None:
@@ -255,11 +259,11 @@ class Scheduler(BaseScheduler):
             except UnstorableError as error:
                 logger.warning("Cannot restore the request for %s: %s", entry.url, error)
                 refusal = "parked/the spider has changed"
-        refusal = refusal or session.admission.second_look(host, entry)
+        refusal = refusal or session.admission.refusal(host, entry)
         refusal = refusal or self._clear(lease, request, now)
         if refusal is NOT_YET:
             return None
-        if refusal is PRIVATE_ADDRESS and session.clearance.hold_for_seeds(host):
+        if refusal is PRIVATE_ADDRESS and session.preflight.hold_for_seeds(host):
             return None
         self._live.pop(lease.queue_key, None)
         visit = self._ledger.begin(lease)
@@ -291,11 +295,11 @@ class Scheduler(BaseScheduler):
             return "skipped/not asked for"  # a link that one of our spiders has queued
         if opening.replaying:
             return None
-        clearance, (host, _, entry) = self._session.clearance, lease
-        refusal = clearance.check(host, entry.url, request.meta if request else _NO_META, now)
+        preflight, (host, _, entry) = self._session.preflight, lease
+        refusal = preflight.check(host, entry.url, request.meta if request else _NO_META, now)
         if refusal is DISALLOWED:
             self._crawler.stats.inc_value("robotstxt/forbidden")
-        return refusal or clearance.check_health(host, entry, request)
+        return refusal or preflight.check_health(host, entry, request)
 
     def _set_alarm(self, at: float | None, now: float) -> None:
         if at is None or (self._alarm and self._alarm_at <= at):

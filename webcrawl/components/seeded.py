@@ -21,9 +21,9 @@ from webcrawl.arguments import BOUNDS, check_names, over_saved, read_bounds
 from webcrawl.components import internals
 from webcrawl.components.session import Session
 from webcrawl.errors import UserError
-from webcrawl.frontier.ledger import Visit
 from webcrawl.frontier.records import Entry
-from webcrawl.policies.scope import Bounds
+from webcrawl.frontier.scope import Bounds
+from webcrawl.frontier.visits import Visit
 from webcrawl.seeds.reader import check_seeds, read_seeds
 
 #: Short enough that loading does not show up as the hosts' latency.
@@ -95,7 +95,7 @@ class SeededSpider(Spider):
                 now = int(clock.now())
                 for url in batch:
                     session.admission.admit(Entry(url, found_at=now, seed=True))
-                session.clearance.seeds_changed(finished=False)
+                session.preflight.seeds_changed(finished=False)
                 internals.wake(self.crawler.engine)
         except UserError as error:
             session.failure = str(error)

@@ -17,23 +17,23 @@ from scrapy.exceptions import CloseSpider
 
 from webcrawl import clock
 from webcrawl.arguments import REVISITING
+from webcrawl.cluster.team import Team
 from webcrawl.components import internals
-from webcrawl.components.archiving import Archiving
-from webcrawl.components.clearance import Clearance
-from webcrawl.components.cluster.team import Team
-from webcrawl.components.reporting.meter import Meter
+from webcrawl.components.archive import Archiving
+from webcrawl.components.lifecycle import Trips
+from webcrawl.components.meter import Meter
+from webcrawl.components.preflight import Preflight
 from webcrawl.components.startup import options
+from webcrawl.components.startup.migration import find_kept_out
 from webcrawl.components.startup.opening import Configurable, check_free_space, open_crawl
 from webcrawl.components.throttle import Throttle
-from webcrawl.components.trips import Trips
 from webcrawl.errors import UserError
 from webcrawl.feeds import Feeds
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
-from webcrawl.frontier.ledger import PAGE
-from webcrawl.frontier.migration import find_kept_out
-from webcrawl.frontier.postponed import bring_back
+from webcrawl.frontier.set_aside import bring_back
 from webcrawl.frontier.state import CrawlState
+from webcrawl.frontier.visits import PAGE
 from webcrawl.net.addresses import AddressRule
 from webcrawl.shards import PRIVATE_SHARD, SHARDS
 from webcrawl.storage.folder import Ending, Status
@@ -92,14 +92,14 @@ class Session:
             settings.getint("URLLENGTH_LIMIT"),
         )
         self.bounds, self.tally, self.savers = state.bounds, state.tally, state.savers
-        self.frontier, self.admission, self.ledger = state.frontier, state.admission, state.ledger
+        self.frontier, self.admission, self.visits = state.frontier, state.admission, state.visits
         self.partials = self.archiving.partials
         self.meter = Meter(self.folder.path, state)
         self.savers.append(self.meter.save)
-        self.trips = Trips(crawler, self.ledger, self.checkpoint, self.meter, self.fail)
+        self.trips = Trips(crawler, self.visits, self.checkpoint, self.meter, self.fail)
         self.throttle = Throttle(self.frontier, options.requests_per_address(settings))
-        self.clearance = Clearance(crawler, self.frontier, address_rule)
-        state.shard_listeners.append(self.clearance.robots.forget)
+        self.preflight = Preflight(crawler, self.frontier, address_rule)
+        state.shard_listeners.append(self.preflight.robots.forget)
         self._watch_kept_out()
         self._others = self._read_others()
         alone = not (opening.shared or self.manifest.workers > 1 or self._others.at)
@@ -110,7 +110,7 @@ class Session:
         crawler.signals.connect(self._end_if_incomplete, signals.spider_idle)
 
     def _watch_kept_out(self) -> None:
-        kept_out, robots = self.state.kept_out, self.clearance.robots
+        kept_out, robots = self.state.kept_out, self.preflight.robots
         spider = self._crawler.spider
         given: dict[str, Any] = {}
         if isinstance(spider, Configurable):
@@ -167,7 +167,7 @@ class Session:
             self.admission.loading_seeds = False
             self.admission.decide_undecided(self.frontier.shards)
         self.admission.loading_seeds = seeding
-        self.clearance.seeds_changed(finished=not seeding)
+        self.preflight.seeds_changed(finished=not seeding)
 
     def watch(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run a task that the crawl cannot do without."""
@@ -206,7 +206,7 @@ class Session:
             self._others = self._read_others() if self.team else self._others
             if self.feeds:
                 await asyncio.to_thread(self.feeds.follow, self.total().lengths)
-            self.clearance.seeds_changed(finished=not self.state.seeding)
+            self.preflight.seeds_changed(finished=not self.state.seeding)
             self.throttle.release_crowded()
             internals.wake(self._crawler.engine)
             try:
@@ -251,7 +251,7 @@ class Session:
         if self.team:
             await self.team.stop()
         await asyncio.wait([self._committer])
-        await self.clearance.close()
+        await self.preflight.close()
         await asyncio.wait([self.watch(self._commit())])
         if self.team:
             await self.team.close(cleanly=not self._broken)

@@ -13,10 +13,10 @@ from webcrawl.exchange import Exchange
 from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.hosts import Host
 from webcrawl.net.errors import FetchError
-from webcrawl.policies.politeness import retry_after
+from webcrawl.politeness.delays import retry_after
 
 
-class TurnedAway(IgnoreRequest):
+class OutcomeError(IgnoreRequest):
     """The request is not sent. `outcome` says where that is counted."""
 
     def __init__(self, outcome: str) -> None:
@@ -113,7 +113,7 @@ class Throttle:
                     elif (pause := host.clock.next_at - clock.now()) <= 0:
                         return
                     elif host.clock.parked:
-                        raise TurnedAway(f"parked/{host.clock.parked}")
+                        raise OutcomeError(f"parked/{host.clock.parked}")
                     else:
                         await asyncio.sleep(pause)
         finally:

@@ -16,12 +16,19 @@ from scrapy.responsetypes import responsetypes
 from twisted.python.failure import Failure
 
 from webcrawl import clock
-from webcrawl.components.intake import KEEP, Intake, SpooledResponse, body_of, size_limits, start_of
+from webcrawl.components.file_sink import (
+    KEEP,
+    FileSink,
+    SpooledResponse,
+    body_of,
+    size_limits,
+    start_of,
+)
 from webcrawl.components.session import Session
 from webcrawl.components.startup.options import socket_limits
 from webcrawl.exchange import Exchange
+from webcrawl.extraction.file_formats import KINDS, OTHER
 from webcrawl.lru import memoized
-from webcrawl.media.sniffing import KINDS, OTHER
 from webcrawl.net.client import Call, HttpClient
 from webcrawl.net.encodings import decode_content
 from webcrawl.net.errors import FetchError
@@ -102,21 +109,21 @@ class Transport:
             if KEEP not in meta:
                 return await self._client.fetch(call)
             return await self._fetch_through(
-                Intake(self._crawler, self._size_limits, request, call), request, call
+                FileSink(self._crawler, self._size_limits, request, call), request, call
             )
         except OSError as error:  # the network's errors are FetchErrors, so this is the disk's
             self._session.fail(error)
             raise
 
-    async def _fetch_through(self, intake: Intake, request: Request, call: Call) -> Exchange:
+    async def _fetch_through(self, sink: FileSink, request: Request, call: Call) -> Exchange:
         try:
             exchange = await self._client.fetch(call)
         except BaseException:
-            intake.abandon()
+            sink.abandon()
             raise
-        exchange = intake.finish(exchange)
-        if intake.error:
-            self._errors[request.id] = intake.error
+        exchange = sink.finish(exchange)
+        if sink.error:
+            self._errors[request.id] = sink.error
         return exchange
 
     def _limit(self, meta: dict[str, Any]) -> int:

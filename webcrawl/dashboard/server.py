@@ -52,7 +52,7 @@ class Dashboard:
         )
         for show in text.number, text.size, text.duration, text.moment, text.direction:
             templates.filters[show.__name__] = show
-        templates.filters |= {"url_parts": text.url_parts, "gist": text.gist, "by_cause": by_cause}
+        templates.filters |= {"url_parts": text.url_parts, "gist": text.text, "by_cause": by_cause}
         templates.filters["page_of"] = lambda url: f"/url?{urlencode({'url': url})}"
         templates.globals |= {"files": self._files, "crawl_name": self._folders.name}
 

@@ -11,7 +11,7 @@ from scrapy.http import Response
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.display import timestamp
 from webcrawl.extraction.page import Document
-from webcrawl.frontier.ledger import Visit
+from webcrawl.frontier.visits import Visit
 from webcrawl.items import Page
 
 Output = Iterable[Any] | AsyncIterator[Any]

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
+from webcrawl.features.ordering.shorter_paths import ShorterPaths
 from webcrawl.frontier import keys
 from webcrawl.frontier.frontier import Frontier, key_of
 from webcrawl.frontier.hosts import Host
@@ -27,9 +28,8 @@ from webcrawl.frontier.records import (
     decode_url,
     encode,
 )
-from webcrawl.frontier.shortcuts import Shortcuts
+from webcrawl.frontier.scope import Bounds, matches, prefix_of, within_prefixes
 from webcrawl.lru import LruDict, key_length
-from webcrawl.policies.scope import Bounds, matches, prefix_of, within_prefixes
 from webcrawl.urls import host_of, registered_domain
 
 #: Gives the reason to keep an entry out, or None.
@@ -40,8 +40,8 @@ _RECENT_BYTES = 24 * 2**20
 _UNKNOWN_DEPTH = 2**62
 
 
-class Post(Protocol):
-    def is_abroad(self, host: str, via: bytes) -> bool: ...
+class Router(Protocol):
+    def is_remote(self, host: str, via: bytes) -> bool: ...
     def forward(self, host: str, entry: Entry) -> None: ...
 
 
@@ -71,9 +71,9 @@ class Admission:
         #: In a crawl by importance: told of merit for a known URL, and of a host's backers.
         self.recount: Callable[[Host, bytes, UrlRecord, Entry], None] | None = None
         self.back: Callable[[Host, int], None] | None = None
-        self.shortcuts: Shortcuts | None = None
+        self.shortcuts: ShorterPaths | None = None
         #: Takes the entries for other workers' hosts, if there are others.
-        self.post: Post | None = None
+        self.router: Router | None = None
         #: The URL keys of this run's requests that cannot be stored.
         self.in_memory: set[bytes] = set()
         #: The least depth at which each was seen. Most links end here, unhashed.
@@ -99,15 +99,15 @@ class Admission:
         name = host_of(entry.url)
         if self.shortcuts and entry.request and entry.via and not entry.unfiltered:
             self.shortcuts.keep_redirect(entry)
-        if self.post and self.post.is_abroad(name, entry.via):
+        if self.router and self.router.is_remote(name, entry.via):
             if self.before_posting:
                 self.before_posting(entry)
-            self.post.forward(name, entry)
+            self.router.forward(name, entry)
             return b""
         return self.admit_here(entry, name)
 
-    def is_abroad(self, entry: Entry) -> bool:
-        return bool(self.post and self.post.is_abroad(host_of(entry.url), entry.via))
+    def is_remote(self, entry: Entry) -> bool:
+        return bool(self.router and self.router.is_remote(host_of(entry.url), entry.via))
 
     def forget_recent(self) -> None:
         self._recent.clear()
@@ -140,14 +140,14 @@ class Admission:
         if found.depth < record.depth and (found.request is None or self.shortcuts):
             self._shorten_path(host, key, record, found)
             record = decode_url(self._frontier.store.get(key) or b"")
-        if found.merit and self.recount and found.request is None:
+        if found.inlinks and self.recount and found.request is None:
             self._note_backers(host, found)
             self.recount(host, key, record, found)
 
     def _note_backers(self, host: Host, entry: Entry) -> None:
         # A redirect carries the merit of its source, which must not be lent out to any domain.
-        if entry.merit and entry.merit.backers and self.back and entry.request is None:
-            self.back(host, entry.merit.backers)
+        if entry.inlinks and entry.inlinks.domain_bits and self.back and entry.request is None:
+            self.back(host, entry.inlinks.domain_bits)
 
     def has_seen(self, entry: Entry) -> bool:
         """Whether `admit` would find it a duplicate: a way to skip the work of completing it."""
@@ -157,7 +157,7 @@ class Admission:
         saved = self._frontier.seen.get(key)
         return bool(saved and not entry.seed and not self._is_open(key, decode_url(saved), entry))
 
-    def second_look(self, host: Host, entry: Entry) -> str | None:
+    def refusal(self, host: Host, entry: Entry) -> str | None:
         """The outcome for a queued entry that the rules no longer want, now its turn has come."""
         for rule in self.rules:
             if reason := rule(host, entry):

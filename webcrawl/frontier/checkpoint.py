@@ -15,8 +15,8 @@ from contextlib import closing, suppress
 from msgspec import Struct, msgpack
 
 from webcrawl import clock
+from webcrawl.components.startup.logged_items import LoggedItems
 from webcrawl.frontier import keys
-from webcrawl.frontier.held_items import HeldItems
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Changes, Store
 from webcrawl.storage.damage import DamageError
@@ -97,7 +97,7 @@ class Checkpoint:
         self.notes = saved.notes
         #: As of the last commit.
         self.status = saved.status()
-        if held := HeldItems(self.store, self.tally):
+        if held := LoggedItems(self.store, self.tally):
             self.outputs.holds_item = held.take
 
     async def commit(

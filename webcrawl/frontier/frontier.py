@@ -15,14 +15,14 @@ from heapq import heapify, heappop, heappush
 from itertools import count, islice
 from typing import NamedTuple
 
+from webcrawl.features.ordering.shares import Place, Shares
 from webcrawl.frontier import keys
 from webcrawl.frontier.hosts import Host, Hosts
 from webcrawl.frontier.queue import HostQueue
 from webcrawl.frontier.records import BEHIND, PAGES, Entry, State, UrlRecord, decode_entry, encode
 from webcrawl.frontier.seen import SeenSet
-from webcrawl.frontier.shares import Place, Shares
 from webcrawl.frontier.store import Store
-from webcrawl.policies.politeness import Politeness
+from webcrawl.politeness.delays import Politeness
 
 _WARM_QUEUES = 2048
 _PLACE_STARTS = 10  # after the table and the host's id

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Self
 
 from webcrawl.errors import UserError
-from webcrawl.frontier import keys, trap_records
+from webcrawl.features.traps import records as trap_records
+from webcrawl.features.traps.records import TrapRecords
+from webcrawl.frontier import keys
 from webcrawl.frontier.hosts import HostRecord, decode_host
 from webcrawl.frontier.records import State, UrlRecord, decode_entry, decode_url
 from webcrawl.frontier.store import Store
-from webcrawl.frontier.trap_records import TrapRecords
 from webcrawl.storage.damage import DamageError
 from webcrawl.storage.folder import CrawlFolder
 
@@ -26,7 +27,7 @@ class Known:
     #: Complete, whatever its state: `url`, `via`, `found_at` and `hints` are filled in.
     record: UrlRecord
     #: The retired pattern or ignored parameter that keeps it out.
-    held_for: str | None = None
+    decision: str | None = None
     #: Why its host is parked, if it is.
     parked: str = ""
 
@@ -90,8 +91,8 @@ class History:
                 parked = decode_host(host).clock.parked
         turned_away = record.state in (State.REFUSED, State.SKIPPED)
         held = TrapRecords(store).held(key) if turned_away else None
-        held_for = held.decision if held and held.reason == record.cause else None
-        return Known(key, record, held_for, parked)
+        decision = held.decision if held and held.reason == record.cause else None
+        return Known(key, record, decision, parked)
 
 
 def _open(path: Path) -> Store:

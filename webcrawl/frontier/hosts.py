@@ -11,8 +11,8 @@ from webcrawl.frontier import keys
 from webcrawl.frontier.queue import HostQueue
 from webcrawl.frontier.records import BEHIND, encode
 from webcrawl.frontier.store import Store
-from webcrawl.policies.health import Health
-from webcrawl.policies.politeness import HostClock, Politeness
+from webcrawl.politeness.delays import HostClock, Politeness
+from webcrawl.politeness.health import Health
 
 HOSTS_IN_MEMORY = 50_000
 

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_digest
 from webcrawl.shards import shard_of
 from webcrawl.urls import canonical, host_of
 
-AGENDA = b"a"
+DUE = b"a"
 SITE_RATES = b"b"
 COOKIES = b"c"
 SEEDED_DOMAINS = b"d"
@@ -19,7 +19,7 @@ FORMS = b"f"
 SHARES = b"g"
 HOSTS = b"h"
 SET_ASIDE = b"k"
-ONWARD = b"l"
+KEPT_LINKS = b"l"
 FORM_RECORDS = b"m"
 SKETCHES = b"n"
 KEPT_OUT = b"o"
@@ -37,8 +37,8 @@ SHARDED_TABLES = [bytes((letter,)) for letter in b"abcdefghijklmnopqrstuvwxyz"]
 # These belong to one writer and its files, not to a shard.
 CHECKPOINT = b"C"
 FILES = b"F"
-HELD_ITEMS = b"I"
-LAST_PARCEL = b"L"
+LOGGED_ITEMS = b"I"
+LAST_TRANSACTION = b"L"
 PAYLOADS = b"P"
 
 _PRIORITY_BIAS = 2**63 - 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, msgpack, structs
 
 from webcrawl.exchange import WarcPosition
-from webcrawl.policies.importance import Merit
+from webcrawl.features.ordering.importance import Inlinks
 
 encode = msgpack.Encoder().encode
 
@@ -44,9 +44,9 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     #: Queue it even if it has been seen.
     unfiltered: bool = False
     #: How often it has been set aside.
-    postponed: int = 0
+    times_set_aside: int = 0
     #: What links have said for it, where the crawl is ordered by that.
-    merit: Merit | None = None
+    inlinks: Inlinks | None = None
     #: It has been fetched before, and is to be checked for a change.
     revisit: bool = False
     #: The tries that have failed, and its host's `Health.successes` at the last of them.
@@ -62,14 +62,14 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
         return structs.replace(self, lane=lane, revisit=True, unfiltered=True)
 
 
-class Marks(Struct, array_like=True, omit_defaults=True, gc=False):
+class Signature(Struct, array_like=True, omit_defaults=True, gc=False):
     """What a later fetch of a document is compared with. A hash that is not known is 0."""
 
     etag: bytes = b""
     last_modified: bytes = b""
     #: Hashes of the decoded body, of a page's text and links, and of those without their noise.
     body: int = 0
-    gist: int = 0
+    text: int = 0
     substance: int = 0
     #: A hash of the links that are followed even if the page has not changed.
     leads: int = 0
@@ -109,9 +109,9 @@ class UrlRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     hints: dict[str, Any] | None = None
     #: As in its entry. Both go on growing with links that are found after it is fetched.
     priority: int = 0
-    merit: Merit | None = None
+    inlinks: Inlinks | None = None
     #: Set for a document that can be revisited, with the lane that it came through.
-    marks: Marks | None = None
+    signature: Signature | None = None
     lane: int = PAGES
 
     @classmethod
@@ -119,7 +119,7 @@ class UrlRecord(Struct, array_like=True, omit_defaults=True, gc=False):
         record = cls(state, entry.depth, b"", entry.url, entry.via, entry.found_at, cause)
         record.hints = entry.hints
         if state is not State.REFUSED:
-            record.priority, record.merit = entry.priority, entry.merit
+            record.priority, record.inlinks = entry.priority, entry.inlinks
         return record
 
 

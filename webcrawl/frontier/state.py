@@ -9,11 +9,11 @@ from webcrawl import clock
 from webcrawl.frontier.admission import Admission
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.frontier import Frontier
-from webcrawl.frontier.ledger import PAGE, Ledger
-from webcrawl.frontier.postponed import bring_back, count_untried
+from webcrawl.frontier.scope import Bounds
+from webcrawl.frontier.set_aside import bring_back, count_untried
 from webcrawl.frontier.store import Changes
-from webcrawl.policies.politeness import Politeness
-from webcrawl.policies.scope import Bounds
+from webcrawl.frontier.visits import PAGE, Visits
+from webcrawl.politeness.delays import Politeness
 from webcrawl.shards import PRIVATE_SHARD
 from webcrawl.storage.folder import Status
 from webcrawl.storage.itemlog import ItemLog
@@ -31,7 +31,7 @@ class CrawlState:
         self.frontier = Frontier(checkpoint.store, politeness_for, bounds.max_pages_per_host)
         self.admission = Admission(self.frontier, self.tally, bounds, max_url_length)
         self.kept_out = self.admission.kept_out
-        self.ledger = Ledger(self.frontier, self.tally, ItemLog(checkpoint.outputs), self.kept_out)
+        self.visits = Visits(self.frontier, self.tally, ItemLog(checkpoint.outputs), self.kept_out)
         #: Called before each commit, to put in the store what they keep in memory.
         self.savers: list[Callable[[], None]] = []
         #: Told of shards that have come to this worker, or left it: caches of them are stale.
@@ -50,12 +50,12 @@ class CrawlState:
         """How many more page requests may start, if each in progress turns out to be a page."""
         if self.bounds.max_pages is None:
             return math.inf
-        return allowed - self.pages - self.ledger.open_pages
+        return allowed - self.pages - self.visits.open_pages
 
     def open_shards(self, shards: Iterable[int], now: float) -> None:
         shards = set(shards)
         self.frontier.open(shards, now)
-        self.ledger.open(shards)
+        self.visits.open(shards)
         self._tell_listeners(shards)
         # Each run tries once more what has been set aside.
         bring_back(self.frontier, self.tally, shards - self._opened_before, math.inf)
@@ -69,7 +69,7 @@ class CrawlState:
         """Forget paused shards, which another worker now owns."""
         if shards:
             self.frontier.drop(shards)
-            self.ledger.drop(shards)
+            self.visits.drop(shards)
             self.admission.forget_recent()
             self._tell_listeners(shards)
             self.checkpoint.store.erase(shards)
@@ -81,7 +81,7 @@ class CrawlState:
     async def commit(
         self, before_writing: Callable[[Changes], Awaitable[None]] | None = None
     ) -> Changes:
-        for save in *self.savers, self.kept_out.save, self.ledger.save, self.frontier.save:
+        for save in *self.savers, self.kept_out.save, self.visits.save, self.frontier.save:
             save()
         frontier = self.frontier
         status = Status(

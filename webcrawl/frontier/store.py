@@ -95,7 +95,7 @@ class Store:
             opened = self._links.name if self._links else str(path)
             self._db = Rdict(opened, _options(), access_type=access)
         self._open: Changes = {}
-        #: How many of the open changes `is_laden` has measured, and their bytes.
+        #: How many of the open changes `needs_commit` has measured, and their bytes.
         self._measured = self._open_bytes = 0
         self._sealed: Changes = {}
         self._open_lists: defaultdict[bytes, list[bytes]] = defaultdict(list)
@@ -179,7 +179,7 @@ class Store:
             raise self._explain(error) from error
 
     @property
-    def is_laden(self) -> bool:
+    def needs_commit(self) -> bool:
         """Whether so much waits that it should be committed now, to bound its memory."""
         count = len(self._open)
         if count > self._measured:  # measured here, in bulk, so that `put` stays cheap

@@ -8,10 +8,10 @@ from heapq import merge
 from msgspec import Struct, msgpack
 
 from webcrawl.exchange import WarcPosition
+from webcrawl.features.revisits.change_rates import DAY, Evidence
 from webcrawl.frontier import keys
 from webcrawl.frontier.history import History
 from webcrawl.frontier.records import UrlRecord
-from webcrawl.policies.change_rates import DAY, Evidence
 
 NEW, CHANGED, GONE, UNCHANGED, FAILED = "new", "changed", "gone", "unchanged", "failed"
 #: The kinds of fetch that are revisited. Listings give no items, but tell of changes elsewhere.
@@ -113,7 +113,7 @@ class Timelines(History):
             return None
         found = list(map(decode_tracked, self.saved(tracked_key(known.key))))
         if not found:
-            is_document = known.record.marks and known.record.cause in KINDS
+            is_document = known.record.signature and known.record.cause in KINDS
             return Timeline(Tracked.of(known.record).versions) if is_document else None
         tracked = max(found, key=lambda tracked: tracked.checked_at)  # while a shard moves
         # Sorting would reorder the versions of a crawl whose clock went back.

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from scrapy.http import Response, TextResponse
 
-from webcrawl.components.headers import header
+from webcrawl.components.responses import header
 from webcrawl.lru import memoized
 
 if TYPE_CHECKING:

@@ -11,17 +11,17 @@ from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
 from webcrawl.arguments import choice
-from webcrawl.components.headers import header
+from webcrawl.components.responses import header
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.components.session import Session
 from webcrawl.display import printable
 from webcrawl.extraction.page import PageLimits
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.extraction.text import find_extractor
-from webcrawl.frontier.ledger import Visit
+from webcrawl.frontier.scope import Bounds
+from webcrawl.frontier.visits import Visit
 from webcrawl.mining.context import PageTooCostlyError
 from webcrawl.mining.responses import source_of
-from webcrawl.policies.scope import Bounds
 from webcrawl.urls import resolve_all
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class MiningSpider(SeededSpider):
 
     def open(self) -> None:
         limits = (self.settings.getint(name) for name in ("PAGE_MAX_LINKS", "PAGE_MAX_NESTING"))
-        agent = self.session.clearance.robots.agent
+        agent = self.session.preflight.robots.agent
         self._page_options = {"limits": PageLimits(*limits), "agent": agent}
 
     def parse_page(self, response: Response) -> Iterable[Any]:

@@ -12,10 +12,9 @@ from webcrawl.reading.catalogue import Catalogue
 from webcrawl.reading.derived import derived_folder
 from webcrawl.reading.records import MAX_BODY, Item, StoredPage
 from webcrawl.reading.sources import Cursor, Line, Source, iter_lines
-from webcrawl.rendering.routes import route_of
 from webcrawl.seeds.typed_urls import to_url
 from webcrawl.storage.links import PageLinks, iter_links
-from webcrawl.urls import normalize
+from webcrawl.urls import normalize, route_of
 
 _MOST_REDIRECTS = 20
 _BATCH_BYTES = 16 << 20

@@ -8,9 +8,8 @@ from webcrawl.display import public, timestamp
 from webcrawl.errors import UserError
 from webcrawl.frontier.history import History, Known
 from webcrawl.frontier.records import State
-from webcrawl.rendering.routes import route_of
 from webcrawl.seeds.typed_urls import shown, to_url, why_not
-from webcrawl.urls import host_of
+from webcrawl.urls import host_of, route_of
 
 _STATES = {
     State.QUEUED: "queued",
@@ -52,7 +51,7 @@ def explain(history: History, text: str, arguments: dict[str, Any]) -> dict[str,
     return {
         **_step(known),
         "note": _note(known, arguments),
-        "decision": known.held_for,
+        "decision": known.decision,
         "found_at": _time(record.found_at),
         "fetched_at": _time(record.fetched_at),
         "depth": record.depth,
@@ -85,7 +84,7 @@ def _note(known: Known, arguments: dict[str, Any]) -> str | None:
         names = [name for name in [_ARGUMENT_BEHIND.get(cause, "")] if name in arguments]
     if names:
         return "The crawl has " + " ".join(_as_given(name, arguments[name]) for name in names)
-    return _RULES[cause].format(known.held_for) if cause in _RULES else None
+    return _RULES[cause].format(known.decision) if cause in _RULES else None
 
 
 def _as_given(name: str, value: Any) -> str:

@@ -16,16 +16,25 @@ from msgspec.structs import replace
 from webcrawl.arguments import read_bounds
 from webcrawl.errors import UserError
 from webcrawl.extraction.page import Document
-from webcrawl.features.media import wanted_kinds
-from webcrawl.features.sitemaps import IN_ROBOTS, LINKED, USUAL
+from webcrawl.features.media.feature import wanted_kinds
+from webcrawl.features.ordering.importance import LISTED
+from webcrawl.features.revisits.comparison import signature_of
+from webcrawl.features.sitemaps.feature import IN_ROBOTS, LINKED, USUAL
 from webcrawl.frontier import keys
 from webcrawl.frontier.admission import Admission
-from webcrawl.frontier.comparison import marks_of
-from webcrawl.frontier.records import MEDIA, PAGES, SITEMAP, Entry, Marks, State, UrlRecord, encode
+from webcrawl.frontier.records import (
+    MEDIA,
+    PAGES,
+    SITEMAP,
+    Entry,
+    Signature,
+    State,
+    UrlRecord,
+    encode,
+)
 from webcrawl.frontier.versions import GONE
 from webcrawl.lru import MB, LruDict, key_length
-from webcrawl.policies.importance import LISTED
-from webcrawl.policies.robots import RobotsRules
+from webcrawl.politeness.robots import RobotsRules
 from webcrawl.repair.pages import parse, read_archived
 from webcrawl.repair.sources import CAUSES, HAS_LINKS, IS_TARGET, Answer, Logged, Sources
 from webcrawl.repair.workers import AGAIN, Worker
@@ -64,10 +73,10 @@ class BroadFrontier:
             worker = self._owners[key[1]]
             fetched_at = datetime.fromisoformat(logged.fetched_at).timestamp()
             known = worker.record(key)
-            is_known = known and known.marks and known.fetched_at >= fetched_at
+            is_known = known and known.signature and known.fetched_at >= fetched_at
             if not (worker.is_sound or is_known):
                 worker.put_record(key, self._record_of(key, logged, fetched_at))
-                worker.save_if_laden()
+                worker.save_if_full()
 
     def _record_of(self, key: bytes, logged: Logged, fetched_at: float) -> UrlRecord:
         is_gone = logged.change == GONE
@@ -81,7 +90,7 @@ class BroadFrontier:
             status=logged.status,
             archived=logged.position,
             priority=-logged.depth,
-            marks=Marks(),
+            signature=Signature(),
             lane=PAGES if logged.kind == "page" else MEDIA,
         )
         answer = self._sources.answer(key)
@@ -121,7 +130,7 @@ class BroadFrontier:
             admission.mark_seed(host, url)
         elif self._bounds.scope != "web":
             admission.widen_scope(host, url)
-        worker.save_if_laden()
+        worker.save_if_full()
 
     def follow_logged(self, page: PageLinks) -> None:
         worker = self._owners[(key := keys.plain_key(page.url))[1]]
@@ -132,9 +141,9 @@ class BroadFrontier:
         if entry and entry.request is None and entry.priority < AGAIN:
             worker.frontier.promote(host, key, record, replace(entry, priority=AGAIN))
         depth, links = record.depth + 1, [url for url, _ in page.links]
-        if self._bounds.max_depth is not None and depth > 1 and links:  # see `Shortcuts`
-            worker.store.put(keys.ONWARD + key[1:], encode((1, links)))
-        worker.save_if_laden()
+        if self._bounds.max_depth is not None and depth > 1 and links:  # see `ShorterPaths`
+            worker.store.put(keys.KEPT_LINKS + key[1:], encode((1, links)))
+        worker.save_if_full()
         for url in links:
             if self._recent.get(url, depth + 1) > depth:
                 self._recent.keep(url, depth)
@@ -147,11 +156,11 @@ class BroadFrontier:
         if record is None or record.state is not State.FETCHED:
             return
         exchange, body = read_archived(self._folder, logged.position)
-        if not worker.is_sound and record.marks == Marks():
-            record.marks = marks_of(exchange, body) if exchange else record.marks
+        if not worker.is_sound and record.signature == Signature():
+            record.signature = signature_of(exchange, body) if exchange else record.signature
             record.archived = record.archived if exchange else None
             worker.store.put(key, encode(record))
-            worker.save_if_laden()
+            worker.save_if_full()
         if logged.kind != "page":
             return
         self._find_sitemaps(origin_of(logged.url), depth, key)
@@ -198,9 +207,9 @@ class BroadFrontier:
 
     def _admit(self, entry: Entry) -> None:
         worker = self._owners[(key := keys.plain_key(entry.url))[1]]
-        worker.save_if_laden()
+        worker.save_if_full()
         record, answer = worker.record(key), self._sources.answer(key)
-        if record and record.marks and not record.via and 0 < entry.depth <= record.depth:
+        if record and record.signature and not record.via and 0 < entry.depth <= record.depth:
             worker.store.put(key, encode(record := replace(record, via=entry.via)))
         # A loop of redirects may only have been setting a cookie, so it is tried again.
         is_redirect = answer and answer.location and len(self._chain(answer)) <= _MOST_REDIRECTS

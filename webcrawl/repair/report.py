@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from webcrawl.display import counted
-from webcrawl.frontier.ledger import PAGE
+from webcrawl.frontier.visits import PAGE
 from webcrawl.repair.feeds import lost_items
 from webcrawl.repair.plan import Plan
 from webcrawl.repair.stores import Outcome

@@ -12,7 +12,7 @@ from webcrawl.exchange import WarcPosition
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Archived, encode
 from webcrawl.frontier.store import Store
-from webcrawl.policies.health import status_failure
+from webcrawl.politeness.health import status_failure
 from webcrawl.storage.warc import ArchivedResponse
 from webcrawl.storage.warc_http import parse_headers, request_key
 from webcrawl.urls import normalize
@@ -75,7 +75,7 @@ class Sources:
 
     def _put(self, key: bytes, value: bytes) -> None:
         self._store.put(key, value)
-        if self._store.is_laden:
+        if self._store.needs_commit:
             self._store.commit()
 
     def add_document(self, logged: Logged) -> None:

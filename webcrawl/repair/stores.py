@@ -14,9 +14,9 @@ from webcrawl.cluster.mailbox import Mailbox
 from webcrawl.cluster.rebalance import shares
 from webcrawl.display import timestamp
 from webcrawl.frontier import keys
-from webcrawl.frontier.ledger import PAGE
 from webcrawl.frontier.records import State
 from webcrawl.frontier.versions import GONE
+from webcrawl.frontier.visits import PAGE
 from webcrawl.repair.broad import BroadFrontier
 from webcrawl.repair.pages import log_links
 from webcrawl.repair.plan import Plan, WriterPlan
@@ -119,13 +119,13 @@ class Rebuild:
                 is_whole = found.kind == "response" and found.status == 200 and not found.truncated
                 if is_whole and not worker.is_sound and not found.url.endswith("/robots.txt"):
                     worker.add_payload(found)
-                    worker.save_if_laden()
+                    worker.save_if_full()
 
     def _amend_node(self) -> None:
         """Its frontier is in Redis."""
         for worker in self._workers:
             if not worker.is_sound:
-                worker.store.put(keys.LAST_PARCEL, None)
+                worker.store.put(keys.LAST_TRANSACTION, None)
             if worker.plan.status is None:
                 found = map(document_in, iter_lines(self._folder.path, worker.plan.lengths))
                 kinds = Counter(one.kind for one in found if one and one.change == "new")
@@ -199,7 +199,7 @@ class Rebuild:
             is_wanted = not (answer.location or answer.url.endswith("/robots.txt"))
             if is_open and is_wanted and not worker.is_sound:
                 worker.read_back(key, answer.archived)
-                worker.save_if_laden()
+                worker.save_if_full()
 
     def _amend_other(self) -> None:
         """These items do not name their pages. So pages are read again, and repeats dropped."""
@@ -225,7 +225,7 @@ class Rebuild:
     def _hold(self, line: bytes) -> None:
         for worker in self._workers:  # any of them may own its host by now
             worker.held.add(line.lstrip())
-            worker.save_if_laden()
+            worker.save_if_full()
 
     def _counted(self, stage: str, things: Iterable[_T]) -> Iterator[_T]:
         for number, thing in enumerate(things):

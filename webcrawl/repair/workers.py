@@ -11,14 +11,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from webcrawl.components.archive import decode_original
 from webcrawl.components.startup.integrity import count_queued
+from webcrawl.components.startup.logged_items import LoggedItems
 from webcrawl.errors import UserError
 from webcrawl.frontier import keys
-from webcrawl.frontier.archive import decode_original
 from webcrawl.frontier.checkpoint import Commit
 from webcrawl.frontier.frontier import Frontier
-from webcrawl.frontier.held_items import HeldItems
-from webcrawl.frontier.ledger import PAGE
 from webcrawl.frontier.records import (
     Archived,
     Entry,
@@ -31,7 +30,8 @@ from webcrawl.frontier.records import (
 )
 from webcrawl.frontier.store import Store
 from webcrawl.frontier.versions import tracked_key
-from webcrawl.policies.politeness import Politeness
+from webcrawl.frontier.visits import PAGE
+from webcrawl.politeness.delays import Politeness
 from webcrawl.repair.plan import Plan, WriterPlan
 from webcrawl.storage.disk import sync_folder
 from webcrawl.storage.folder import CrawlFolder, Status
@@ -71,12 +71,12 @@ class Worker:
             if not (shards and counter.startswith(_OUTCOMES)):
                 self.tally[counter] = count
         self.tally["items"] = plan.sound_items
-        self.held = HeldItems(self.store, self.tally)
+        self.held = LoggedItems(self.store, self.tally)
         self.frontier = Frontier(self.store, lambda _: Politeness())
         self.frontier.open(shards, 0.0)
 
-    def save_if_laden(self) -> None:
-        if self.store.is_laden:
+    def save_if_full(self) -> None:
+        if self.store.needs_commit:
             self.save()
 
     def save(self) -> None:
@@ -91,7 +91,7 @@ class Worker:
         for key, saved in self.store.scan(keys.URLS):
             if key[1] in self.shards:
                 yield key, decode_url(saved)
-                self.save_if_laden()
+                self.save_if_full()
 
     def put_record(self, key: bytes, record: UrlRecord) -> None:
         """Mark a URL as visited, whatever the store knew of it."""
@@ -145,7 +145,7 @@ class Worker:
         for key, saved in self.store.scan(keys.PAYLOADS):
             if not key.endswith(b"rendering") and plan.has_lost(decode_original(saved)[0]):
                 self.store.put(key, None)
-                self.save_if_laden()
+                self.save_if_full()
         for key, saved in self.store.scan(keys.PROGRESS):
             progress = decode_progress(saved)
             if progress.archived and not self._can_read(progress.archived):

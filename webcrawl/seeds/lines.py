@@ -58,12 +58,12 @@ def _separator(line: str) -> str | None:
         return "\t"
     found = [separator for separator in _SEPARATORS if separator in unquoted]
 
-    def merit(separator: str) -> tuple[bool, int]:
+    def inlinks(separator: str) -> tuple[bool, int]:
         cells = _cells(line, separator)[:50]
         is_clean = any(to_url(c) and not any(s in c for s in found) for c in cells)
         return is_clean, len(cells)
 
-    return max(found, key=merit, default=None) if len(found) != 1 else found[0]
+    return max(found, key=inlinks, default=None) if len(found) != 1 else found[0]
 
 
 def _may_be_one_url(line: str, separator: str) -> bool:

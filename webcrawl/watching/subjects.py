@@ -67,8 +67,8 @@ def read_text(path: Path) -> str:
 
 
 def _pdf_text(path: Path) -> str:
-    from webcrawl.media.jobs import Description, Job
-    from webcrawl.media.pdf import describe
+    from webcrawl.features.media.decoders.jobs import Description, Job
+    from webcrawl.features.media.decoders.pdf import describe
 
     description = Description()
     try:

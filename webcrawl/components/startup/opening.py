@@ -20,11 +20,11 @@ from webcrawl.cluster.board import Board
 from webcrawl.cluster.rebalance import rebalance
 from webcrawl.cluster.workers import assignment, die_with_parent
 from webcrawl.components.internals import launch
-from webcrawl.components.startup import held_settings, integrity, options, scrapyd_job
+from webcrawl.components.startup import integrity, options, saved_settings, scrapyd_job
 from webcrawl.components.startup.setting_checks import check_spelling
 from webcrawl.errors import UserError
-from webcrawl.frontier.ledger import Visit
-from webcrawl.policies.scope import Bounds
+from webcrawl.frontier.scope import Bounds
+from webcrawl.frontier.visits import Visit
 from webcrawl.storage.disk import write_json
 from webcrawl.storage.folder import CrawlFolder, Manifest
 
@@ -108,7 +108,7 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
         manifest.shared, manifest.node = shared.board.id, f"{secrets.token_hex(4)}."
     manifest.arguments = dict(own.arguments) if own else {}
     manifest.finished, manifest.ending = False, None
-    held_settings.save(settings.getdict("HELD_SETTINGS"), folder, manifest)
+    saved_settings.save(settings.getdict("HELD_SETTINGS"), folder, manifest)
     if given := manifest.arguments.get("seeds"):  # others may read the manifest
         manifest.arguments["seeds"] = without_passwords(given)
     if not earlier:

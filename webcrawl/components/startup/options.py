@@ -16,7 +16,7 @@ from scrapy.settings import BaseSettings
 from webcrawl import defaults
 from webcrawl.components.internals import launch
 from webcrawl.errors import UserError
-from webcrawl.policies.politeness import Politeness
+from webcrawl.politeness.delays import Politeness
 from webcrawl.shards import SHARDS
 
 #: The store, the outputs, the decoders and the rest.

@@ -21,7 +21,6 @@ from scrapy.utils.reactor import is_reactor_installed
 
 from webcrawl import defaults
 from webcrawl.components.internals import launch
-from webcrawl.components.reporting.logs import report_user_errors
 from webcrawl.components.startup.setting_kinds import (
     Kind,
     anything,
@@ -45,6 +44,7 @@ from webcrawl.components.startup.setting_kinds import (
 )
 from webcrawl.errors import UserError
 from webcrawl.net.dns import checked_server
+from webcrawl.terminal.logs import report_user_errors
 
 _OURS = {name: value for name, value in vars(defaults).items() if name.isupper()}
 _SCRAPYS = {name: value for name, value in vars(default_settings).items() if name.isupper()}

@@ -1,1 +1,0 @@
-"""Puts a browser between a response and its spider."""

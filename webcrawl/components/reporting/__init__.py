@@ -1,1 +1,0 @@
-"""Logs, statistics, metrics and the summary of a running crawl."""

@@ -1,0 +1,96 @@
+"""Counts search forms and, with `-a forms=true`, submits them to reach what is behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from scrapy import Request
+
+from webcrawl.arguments import choice, count
+from webcrawl.components.seeded import SeededSpider
+from webcrawl.display import counted
+from webcrawl.extraction.page import Document
+from webcrawl.features.base import Feature
+from webcrawl.features.forms.inputs import search_form
+from webcrawl.features.forms.markup import action_of, charset_of, read_forms
+from webcrawl.features.forms.records import Found, Surveys
+from webcrawl.features.forms.safety import refusal
+from webcrawl.features.forms.submissions import RECORDS, SUBMITTED, Submitter
+from webcrawl.frontier.visits import Visit
+from webcrawl.items import Page
+
+SEEN = "forms/seen"
+
+_YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+_SIGHTINGS_KEPT = 20_000
+
+
+class Forms(Feature):
+    argument_names = ("forms",)
+
+    def __init__(self, spider: SeededSpider) -> None:
+        super().__init__(spider)
+        self._on = choice("forms", str(spider.arguments.get("forms", "false")), _YES + _NO) in _YES
+        self._budget = count("FORM_MAX_SUBMISSIONS", spider.settings["FORM_MAX_SUBMISSIONS"], 1)
+        self._sightings: set[int] = set()
+
+    def open(self) -> None:
+        self._session = session = self.spider.session
+        self._surveys = Surveys(session.frontier.store)
+        session.reporters.append(self._report)
+        if self._on:
+            self._submitter = Submitter(self.spider, self._surveys, self._budget)
+            session.savers.append(self._surveys.save)
+            session.state.shard_listeners.append(self._surveys.forget)
+
+    def prepare(self, visit: Visit, request: Request) -> None:
+        if self._on and visit.lease.entry.is_submission:
+            self._submitter.prepare(visit)
+
+    def read_page(self, visit: Visit, document: Document, page: Page) -> None:
+        if not self._on:
+            if document.form_actions and self._is_unusual(visit, document):
+                self._find(visit, document)
+        elif visit.lease.entry.is_submission:
+            self._submitter.read_results(visit, document)
+        else:
+            forms = self._find(visit, document) if document.form_actions else []
+            self._submitter.read_page(visit, document, forms)
+
+    def _is_unusual(self, visit: Visit, document: Document) -> bool:
+        """To be counted, a site's search box need not be read again on each of its pages."""
+        url = document.url
+        actions = ["" if url.endswith(action) else action for action in document.form_actions]
+        sighting = hash((visit.lease.host.id, *actions))
+        if sighting in self._sightings:
+            return False
+        if len(self._sightings) >= _SIGHTINGS_KEPT:
+            self._sightings.clear()
+        self._sightings.add(sighting)
+        return True
+
+    def _find(self, visit: Visit, document: Document) -> list[Found]:
+        forms, here = [], document.url.partition("?")[0]
+        for written in read_forms(document.html):
+            action = action_of(written, document.url, document.resolve)
+            if action is None or refusal(written, action):
+                continue
+            if form := search_form(written, action, charset_of(written, document.encoding)):
+                forms.append(Found(form, action == here, visit.lease.entry.depth + 1, visit.key))
+        if forms:
+            visit.deferred.append(partial(self._count, visit.lease.host.id, forms))
+        return forms
+
+    def _count(self, host_id: bytes, forms: list[Found]) -> None:
+        self._session.tally[SEEN] += sum(self._surveys.count(host_id, found) for found in forms)
+
+    def _report(self) -> Iterator[tuple[str, str]]:
+        tally = self._session.total().tally
+        if seen := tally.get(SEEN):
+            text = f"{counted(seen, 'search form')} seen"
+            if self._on:
+                submitted, records = tally.get(SUBMITTED, 0), tally.get(RECORDS, 0)
+                yield "Forms", f"{text}; {submitted:,} submissions found {records:,} new records"
+            else:
+                yield "Forms", f"{text}; -a forms=true submits {'them' if seen > 1 else 'it'}"

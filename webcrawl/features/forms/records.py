@@ -1,0 +1,165 @@
+"""The FORMS and FORM_RECORDS tables: each search form's progress, under its action's host."""
+
+from __future__ import annotations
+
+import re
+
+from msgspec import Struct, msgpack
+
+from webcrawl.features.forms.inputs import SearchForm
+from webcrawl.features.forms.surfacing import Plan
+from webcrawl.frontier import keys
+from webcrawl.frontier.records import encode
+from webcrawl.frontier.store import Store
+from webcrawl.lru import MB, LruDict
+from webcrawl.urls import host_of
+
+#: The kinds of key, which follow the host's id.
+_COUNTED, _OFFERED, _ROSTER, _SURVEY, _TARGET = b"c", b"o", b"r", b"s", b"t"
+_FORMS_PER_HOST, _TARGETS_PER_FORM = 32, 64
+#: So many targets in a row that give nothing end a form.
+_BARREN_TARGETS = 2
+#: In their stored form. As objects they take up to ten times as much.
+_SURVEY_BYTES = 8 * MB
+_NUMBER = re.compile(r"\d+")
+
+
+class Found(Struct, array_like=True):
+    """A form as a page showed it."""
+
+    form: SearchForm
+    #: It is sent to the page that it stands on.
+    in_place: bool
+    depth: int
+    via: bytes
+    words: list[str] = []
+    furniture: list[int] = []
+
+    @property
+    def host_id(self) -> bytes:
+        return keys.host_id(host_of(self.form.action))
+
+    @property
+    def name(self) -> bytes:
+        """Shared by copies that differ only in a hidden value, a number or their page."""
+        path = "" if self.in_place else self.form.action.partition(";")[0].split("/", 3)[3]
+        return keys.digest(f"{self.in_place} {_NUMBER.sub('0', path)} {self.form.names()}")
+
+
+class Survey(Struct, array_like=True):
+    """One form, with one budget. Copies that search something else take their turns in it."""
+
+    found: Found
+    plan: Plan
+    submissions: int = 0
+    #: The key of the last submission's URL.
+    latest: bytes = b""
+    #: The keys of all its targets, and the number of the one in hand.
+    targets: list[bytes] = []
+    current: int = 0
+    #: New records from the target in hand, and how many before it gave none.
+    new: int = 0
+    barren: int = 0
+    retries: int = 0
+    #: The tags that hold its results' rows.
+    layout: str = ""
+    #: One of its submissions has been turned away.
+    refused: bool = False
+
+
+decode_found = msgpack.Decoder(Found).decode
+_decode_survey = msgpack.Decoder(Survey).decode
+
+
+def survey_key(found: Found) -> bytes:
+    return keys.FORMS + found.host_id + _SURVEY + found.name
+
+
+def _target_key(found: Found) -> bytes:
+    return keys.FORMS + found.host_id + _TARGET + keys.digest(found.form.target())
+
+
+class Surveys:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._loaded = LruDict[bytes, Survey](_SURVEY_BYTES, lambda _, kept: len(encode(kept)))
+        self._changed: set[bytes] = set()
+
+    def count(self, host_id: bytes, found: Found) -> bool:
+        """True the first time that a form is seen on the pages of a host."""
+        names = [found.name, keys.digest(found.form.target())]
+        marks = [keys.FORMS + host_id + _COUNTED + name for name in names]
+        if any(map(self._store.get, marks)):
+            return False
+        for mark in marks:
+            self._store.put(mark, b"1")
+        return True
+
+    def was_offered(self, host_id: bytes, found: Found) -> bool:
+        """Whether a host's pages have passed this form on to another worker."""
+        return bool(self._store.get(keys.FORMS + host_id + _OFFERED + found.name))
+
+    def note_offered(self, host_id: bytes, found: Found) -> None:
+        self._store.put(keys.FORMS + host_id + _OFFERED + found.name, b"1")
+
+    def wants(self, found: Found) -> bool:
+        if self._store.get(_target_key(found)):
+            return False
+        if survey := self.get(survey_key(found)):
+            return len(survey.targets) < _TARGETS_PER_FORM and survey.barren < _BARREN_TARGETS
+        return len(self.on_host(found.host_id)) < _FORMS_PER_HOST
+
+    def add(self, found: Found) -> Survey:
+        """Take in a form that it `wants`."""
+        key, target = survey_key(found), _target_key(found)
+        self._store.put(target, encode(found))
+        if (survey := self.get(key)) is None:
+            survey = self._loaded.add(key, Survey(found, Plan.of(found.form, found.words)))
+            roster = keys.FORMS + found.host_id + _ROSTER
+            self._store.put(roster, (self._store.get(roster) or b"") + found.name)
+        survey.targets.append(target)
+        self._changed.add(key)
+        return survey
+
+    def move_on(self, survey: Survey) -> bool:
+        """Turn to the next target, if there is one that is worth it."""
+        barren = survey.barren + 1 if survey.new <= 2 else 0
+        if survey.current + 1 >= len(survey.targets) or survey.barren >= _BARREN_TARGETS:
+            return False
+        survey.barren, survey.new = barren, 0
+        if barren >= _BARREN_TARGETS:
+            return False
+        survey.current, survey.layout = survey.current + 1, ""
+        survey.found = found = decode_found(self._store.get(survey.targets[survey.current]) or b"")
+        survey.plan = Plan.of(found.form, found.words)
+        return True
+
+    def on_host(self, host_id: bytes) -> list[bytes]:
+        names = self._store.get(keys.FORMS + host_id + _ROSTER) or b""
+        prefix = keys.FORMS + host_id + _SURVEY
+        return [prefix + names[start : start + 8] for start in range(0, len(names), 8)]
+
+    def get(self, key: bytes) -> Survey | None:
+        if key not in self._loaded and (saved := self._store.get(key)):
+            self._loaded.add(key, _decode_survey(saved))
+        return self._loaded.get(key)
+
+    def changed(self, key: bytes) -> None:
+        self._changed.add(key)
+
+    def has_given(self, key: bytes, record: bytes) -> bool:
+        return bool(self._store.get(keys.FORM_RECORDS + key[1:] + record))
+
+    def note_given(self, key: bytes, record: bytes) -> None:
+        self._store.put(keys.FORM_RECORDS + key[1:] + record, b"1")
+
+    def save(self) -> None:
+        for key in self._changed:
+            survey = self._loaded.add(key, self._loaded[key])
+            self._store.put(key, encode(survey))
+        self._changed.clear()
+        self._loaded.trim()
+
+    def forget(self, shards: set[int]) -> None:
+        self._loaded.discard_if(lambda key: key[1] in shards)
+        self._changed &= self._loaded.keys()

@@ -1,0 +1,1 @@
+"""Finds, stores and describes images, video and PDF."""

@@ -1,0 +1,1 @@
+"""Describes files, in processes apart from the crawler, as a bad file can crash a decoder."""

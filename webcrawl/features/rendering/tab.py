@@ -1,0 +1,180 @@
+"""Runs one page until it has settled, and answers its requests.
+
+The page runs on Chromium's virtual clock, which stands still while a request is open and otherwise
+jumps to the next timer. So a host's delay sets off none of the page's own timeouts, and its
+timers cost no waiting.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from webcrawl.features.rendering.needs import Answer, Ask, is_needed
+from webcrawl.features.rendering.scripts import SNAPSHOT
+from webcrawl.urls import normalize, origin_of
+
+if TYPE_CHECKING:
+    from playwright.async_api import Page, Request, Route
+
+#: Milliseconds on the page's clock. A further round follows only one that ended with news.
+_ROUNDS = (5000, 1000, 1000, 1000)
+#: Real seconds, in which a frame is drawn and a worker can answer.
+_PAUSE = 0.1
+#: With its waits for the hosts' turns, a page may take so many times its own time.
+_WAITING_FACTOR = 10
+#: Ends polling and endless scrolling.
+_REQUESTS_FOR_A_PATH = 20
+_BYTES_FOR_A_PAGE = 64 * 2**20
+_MOST_DESTINATIONS = 10
+#: Layout does not change the text, but applications wait for their styles to load.
+_EMPTY_STYLE = Answer(200, {"content-type": "text/css"}, b"")
+#: The answer that makes a browser stay on the page that it has.
+_STAY = Answer(204, {}, b"")
+
+
+class RenderError(Exception):
+    """It gave no page. The message is the cause, in a word or two."""
+
+
+class Limits(NamedTuple):
+    #: Not counting the time for which a request is open.
+    seconds: float
+    requests: int
+    characters: int
+
+
+class Job(NamedTuple):
+    url: str
+    document: Answer
+    #: Gives None for a request that was refused or has failed.
+    fetch: Callable[[Ask], Coroutine[Any, Any, Answer | None]]
+    is_called_off: Callable[[], bool]
+
+
+class Tab:
+    def __init__(self, page: Page, job: Job, limits: Limits) -> None:
+        self._page, self._job, self._limits = page, job, limits
+        self._open: set[asyncio.Task[Answer | None]] = set()
+        self._asked: Counter[str] = Counter()
+        self._unanswered: set[str] = set()
+        self._received = 0
+        self._has_document = self._has_crashed = self._is_over = False
+        #: Where its scripts tried to go. They become links.
+        self._destinations: list[str] = []
+
+    async def render(self) -> str:
+        self._page.on("crash", lambda _: setattr(self, "_has_crashed", True))
+        try:
+            with suppress(TimeoutError):  # a page that is only busy still has something to show
+                await self._watch(self._settle(), self._limits.seconds)
+        finally:
+            self._is_over = True
+            for task in self._open:
+                task.cancel()
+        arguments = [self._job.url, self._destinations, self._limits.characters]
+        try:
+            patience = self._limits.seconds / 3
+            html = await self._watch(self._page.evaluate(SNAPSHOT, arguments), patience)
+        except TimeoutError:
+            raise RenderError("hung") from None
+        if not isinstance(html, str):
+            raise RenderError("left the page")
+        return html[: self._limits.characters]
+
+    async def _watch(self, work: Coroutine[Any, Any, Any], seconds: float) -> Any:
+        """Time is counted in ticks, so a stall of the crawler is not held against the page."""
+        task, own, whole = asyncio.create_task(work), 0.0, 0.0
+        try:
+            while not (await asyncio.wait([task], timeout=_PAUSE))[0]:
+                if self._has_crashed or self._job.is_called_off():
+                    raise RenderError("crashed" if self._has_crashed else "called off")
+                own, whole = own + _PAUSE * (not self._open), whole + _PAUSE
+                if own > seconds or whole > seconds * _WAITING_FACTOR:
+                    raise TimeoutError
+            return task.result()
+        finally:
+            task.cancel()
+
+    async def _settle(self) -> None:
+        page, spent = self._page, asyncio.Event()
+        await page.goto(self._job.url, wait_until="commit", timeout=0)
+        devtools = self._devtools = await page.context.new_cdp_session(page)
+        devtools.on("Emulation.virtualTimeBudgetExpired", lambda _: spent.set())
+        page.on("close", lambda _: spent.set())
+        for budget in _ROUNDS:
+            spent.clear()
+            policy = {
+                "policy": "pauseIfNetworkFetchesPending",
+                "budget": budget,
+                "maxVirtualTimeTaskStarvationCount": 1000,
+            }
+            await devtools.send("Emulation.setVirtualTimePolicy", policy)
+            await spent.wait()
+            asked = self._asked.total()
+            await asyncio.sleep(_PAUSE)
+            if not self._open and asked == self._asked.total():
+                return
+            while self._open:
+                await asyncio.wait(self._open)
+
+    async def close(self) -> None:
+        storage = {"origin": origin_of(self._job.url), "storageTypes": "all"}
+        await self._devtools.send("Storage.clearDataForOrigin", storage)
+        await self._page.close()
+
+    async def route(self, route: Route) -> None:
+        answer = None
+        try:
+            answer = await self._answer(route.request)
+        finally:
+            if answer is None:
+                await route.abort()
+        if answer:
+            await route.fulfill(status=answer.status, headers=answer.headers, body=answer.body)
+
+    async def _answer(self, request: Request) -> Answer | None:
+        if request.frame.page is not self._page:  # a pop-up, or the page before
+            return None
+        if request.is_navigation_request():
+            return self._navigate(request)
+        if request.resource_type == "stylesheet":
+            return _EMPTY_STYLE
+        if self._is_over or (url := normalize(request.url)) is None:
+            return None
+        body = request.post_data_buffer or b""
+        ask = Ask(url, request.resource_type, request.method, request.headers, body)
+        if not is_needed(ask) or not self._can_afford(path := url.partition("?")[0]):
+            return None
+        self._open.add(task := asyncio.create_task(self._job.fetch(ask)))
+        task.add_done_callback(self._open.discard)
+        await asyncio.wait([task])
+        if task.cancelled() or (answer := task.result()) is None:
+            self._unanswered.add(path)
+            return None
+        self._received += len(answer.body)
+        return answer if self._received <= _BYTES_FOR_A_PAGE else None
+
+    def _navigate(self, request: Request) -> Answer:
+        """Only the page's own document is loaded. A frame's is a link in it already."""
+        if not self._has_document:
+            self._has_document = True
+            return self._job.document
+        is_link = request.method == "GET" and request.frame is self._page.main_frame
+        if is_link and len(self._destinations) < _MOST_DESTINATIONS:
+            self._destinations.append(request.url)
+        return _STAY
+
+    def _can_afford(self, path: str) -> bool:
+        if (
+            path in self._unanswered
+            or self._asked[path] >= _REQUESTS_FOR_A_PATH
+            or self._asked.total() >= self._limits.requests
+            or self._received > _BYTES_FOR_A_PAGE
+        ):
+            return False
+        self._asked[path] += 1
+        return True

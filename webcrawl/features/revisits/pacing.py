@@ -1,0 +1,153 @@
+"""Queues revisits as they come due, and holds the whole crawl to its budget of fetches a day."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable, Iterator
+
+from msgspec import msgpack
+from scrapy import signals
+from scrapy.crawler import Crawler
+
+from webcrawl import clock
+from webcrawl.components import internals
+from webcrawl.components.session import Session
+from webcrawl.features.revisits.change_rates import DAY
+from webcrawl.features.revisits.plan import RevisitPlan
+from webcrawl.features.revisits.terms import DISCOVERY_SHARE, Allowance, Terms
+from webcrawl.frontier.records import encode
+from webcrawl.frontier.versions import Tracked
+
+logger = logging.getLogger(__name__)
+
+#: What each worker tells the others.
+_FETCHES, _DOCUMENTS = "budgeted fetches", "revisited documents"
+_TICK = 0.1
+_QUEUED_AT_ONCE = 500
+#: Discovery's share is averaged over about so many fetches.
+_RECENT_FETCHES = 200
+
+
+class Pacing:
+    def __init__(
+        self,
+        crawler: Crawler,
+        terms: Terms,
+        schedule: RevisitPlan,
+        queue: Callable[[bytes, Tracked], None],
+    ) -> None:
+        self._crawler, self._terms, self._schedule, self._queue = crawler, terms, schedule, queue
+        self._session = session = Session.of(crawler)
+        saved = session.checkpoint.notes.get("allowance")
+        #: The whole crawl's, and the part of it that this worker's revisits are sure of.
+        self._allowance = msgpack.decode(saved, type=Allowance) if saved else Allowance()
+        self._reserved = Allowance()
+        #: In this run: this worker's fetches, and those of the others when they last said.
+        self._fetches = 0
+        self._heard: dict[str, int] = {}
+        self._discovery = 0.0
+        self._was_full = self._others_wait = False
+        self._survey: Iterator[None] | None = None
+        session.savers.append(self._save)
+        crawler.signals.connect(self._start, signals.spider_opened)
+
+    def allows(self, now: float) -> bool:
+        return self._left(now) >= 1
+
+    def has_work(self, *, queued: bool) -> bool:
+        if self._terms.continuous or self._schedule.unsurveyed:
+            return True
+        return self.allows(clock.now()) and (queued or self._is_anything_due())
+
+    def counts(self) -> dict[str, int]:
+        return {_FETCHES: self._fetches, _DOCUMENTS: self._schedule.census.documents}
+
+    def spend(self, *, revisit: bool) -> None:
+        self._discovery += ((not revisit) - self._discovery) / _RECENT_FETCHES
+        if self._terms.budget:
+            self._allowance.spent += 1
+            self._fetches += 1
+
+    def _left(self, now: float) -> float:
+        if not (budget := self._terms.budget):
+            return math.inf
+        return self._allowance.left(now, budget, self._terms.savings(budget))
+
+    def _horizon(self) -> float:
+        """A single pass takes only what was due when it began, and so comes to an end."""
+        return clock.now() if self._terms.continuous else self._schedule.started_at
+
+    def _is_anything_due(self) -> bool:
+        earliest = self._schedule.due_queue.earliest(self._session.frontier.shards)
+        return earliest is not None and earliest <= self._horizon()
+
+    def _save(self) -> None:
+        if self._terms.budget:
+            self._session.checkpoint.notes["allowance"] = encode(self._allowance)
+
+    def _start(self) -> None:
+        if self._terms.continuous and not self._session.opening.number:
+            logger.info("This crawl is continuous: it keeps revisiting until it is stopped")
+        self._session.watch(self._run())
+
+    async def _run(self) -> None:
+        engine = self._crawler.engine
+        while not internals.is_closing(engine):
+            share = self._hear_others()
+            hurry = self._survey_a_slice() or self._queue_due(share, clock.now())
+            if self._session.frontier.store.needs_commit:
+                self._session.commit_due.set()
+                hurry = False
+            internals.wake(engine)
+            await asyncio.sleep(0 if hurry else _TICK)
+
+    def _hear_others(self) -> float:
+        """Charge the other workers' fetches, and give this worker's revisits a day."""
+        session, schedule = self._session, self._schedule
+        own = documents = schedule.census.documents
+        self._others_wait = False
+        if session.team and (board := session.team.node.board):
+            for name, member in board.living().items():
+                if name != session.team.node.name and _FETCHES in member.counts:
+                    self._charge(name, member.counts[_FETCHES])
+                    documents += member.counts[_DOCUMENTS]
+                    self._others_wait |= member.hosts > 0
+        part = max(own, 1) / max(documents, 1)
+        schedule.pace = part * self._terms.revisits_a_day(documents, self._discovery) / DAY
+        return part * self._terms.revisits_a_day(documents, DISCOVERY_SHARE)
+
+    def _charge(self, worker: str, fetches: int) -> None:
+        before, self._heard[worker] = self._heard.get(worker), fetches
+        if before is not None and before <= fetches:
+            self._allowance.spent += fetches - before
+        elif budget := self._terms.budget:
+            self._allowance.catch_up(fetches, self._terms.savings(budget))
+
+    def _survey_a_slice(self) -> bool:
+        if self._survey is None and self._schedule.unsurveyed:
+            self._survey = self._schedule.survey()
+        if self._survey is not None and next(self._survey, True):
+            self._survey = None
+        return self._survey is not None
+
+    def _queue_due(self, reserved_a_day: float, now: float) -> bool:
+        """True if there may be more to queue at once."""
+        terms, frontier = self._terms, self._session.frontier
+        reserved = self._reserved.left(now, reserved_a_day, terms.savings(reserved_a_day))
+        room = reserved
+        if terms.budget:  # what discovery leaves unspent goes to revisits too
+            left = self._left(now)
+            is_full = left >= terms.savings(terms.budget)
+            # A worker that kept taking all that is left would starve the others for good.
+            is_idle = not (frontier.live_hosts or (terms.continuous and self._others_wait))
+            if is_idle or (is_full and self._was_full):
+                room = max(reserved, left)
+            self._was_full = is_full
+        count, queued = int(min(room, _QUEUED_AT_ONCE)), 0
+        for due in self._schedule.take_due(frontier.shards, self._horizon(), count):
+            self._queue(*due)
+            queued += 1
+        self._reserved.spent += min(queued, max(reserved, 0))
+        return queued == _QUEUED_AT_ONCE

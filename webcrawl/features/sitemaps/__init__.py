@@ -1,0 +1,1 @@
+"""Finds sitemaps and feeds, and queues what they list."""

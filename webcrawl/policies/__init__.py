@@ -1,1 +1,0 @@
-"""Decisions about what to fetch and when. Time is always an argument."""

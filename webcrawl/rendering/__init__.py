@@ -1,1 +1,0 @@
-"""Draws pages in Chromium. The browser has no network: its caller answers every request."""
