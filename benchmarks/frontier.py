@@ -13,9 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from webcrawl.bounds import Bounds
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
-from webcrawl.frontier.scope import Bounds
 from webcrawl.frontier.state import CrawlState
 from webcrawl.politeness.delays import Politeness
 from webcrawl.shards import SHARDS
@@ -55,7 +55,7 @@ async def admit(folder, urls, hosts):
     next_commit = began + 1
     for number, links in enumerate(pages(urls, hosts)):
         via, depth = keys.URLS + random.randbytes(17), number.bit_length() // 4
-        state.admission.admit_links(links, depth, -depth, via, time.time())
+        state.admission.admit_links(links, depth, via)
         if time.monotonic() > next_commit or frontier.store.needs_commit:
             await state.commit()
             next_commit = time.monotonic() + 1

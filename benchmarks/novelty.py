@@ -9,14 +9,15 @@ from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
+from webcrawl.bounds import Bounds
 from webcrawl.extraction.page import Document
-from webcrawl.features.traps.feature import Novelty
+from webcrawl.features.traps.feature import Traps
 from webcrawl.frontier.admission import Admission
-from webcrawl.frontier.frontier import Frontier, Lease
+from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.records import Entry
-from webcrawl.frontier.scope import Bounds
 from webcrawl.frontier.store import Store
-from webcrawl.frontier.visits import Visit
+from webcrawl.frontier.visit import Lease, Visit
+from webcrawl.politeness.delays import Politeness
 from webcrawl.testing import prose
 from webcrawl.urls import host_of
 
@@ -24,18 +25,15 @@ PAGES, HOSTS, WORDS, PAGES_PER_COMMIT = 5000, 100, 900, 1000
 
 
 def open_feature(store):
-    frontier = Frontier(store, lambda name: None)
+    frontier = Frontier(store, lambda name: Politeness())
+    admission = Admission(frontier, Counter(), Bounds())
     session = SimpleNamespace(
-        frontier=frontier,
-        admission=Admission(frontier, Counter(), Bounds()),
-        state=SimpleNamespace(shard_listeners=[]),
-        tally=Counter(),
-        savers=[],
-        reporters=[],
+        frontier=frontier, admission=admission, hooks=frontier.hooks, tally=Counter()
     )
-    settings = {"TEXT_EXTRACTOR": "fast"}
-    feature = Novelty(SimpleNamespace(arguments={}, settings=settings, session=session))
-    feature.open()
+    spider = SimpleNamespace(
+        keeps_documents=True, text_extractor="fast", arguments_for=lambda _: {}
+    )
+    (feature := Traps(spider)).attach(session)
     return feature, session
 
 
@@ -52,7 +50,10 @@ def main():
         for number, body in enumerate(bodies, 1):
             url = f"http://site{number % HOSTS}.test/story/{number}"
             lease = Lease(session.frontier.hosts[host_of(url)], b"", Entry(url, depth=1))
-            visit, page = Visit(lease, lease.url_key), SimpleNamespace(duplicate_of=None)
+            visit, page = (
+                Visit(lease, lease.host.key_of(lease.entry)),
+                SimpleNamespace(duplicate_of=None),
+            )
             began = time.process_time()
             document = Document(url, body.encode(), "text/html")
             document.text()
@@ -60,7 +61,6 @@ def main():
             feature.prepare(visit, None)
             feature.read_page(visit, document, page)
             if not number % PAGES_PER_COMMIT:
-                session.savers[0]()
                 store.commit()
             reading, judging = reading + read - began, judging + time.process_time() - read
         store.close()

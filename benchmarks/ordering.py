@@ -16,16 +16,19 @@ from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from statistics import mean
+from types import SimpleNamespace
 from typing import NamedTuple
 
+from webcrawl.bounds import Bounds
 from webcrawl.extraction.page import Document
-from webcrawl.features.ordering.feature import Order, Ordering
+from webcrawl.features.ordering.arguments import Order
+from webcrawl.features.ordering.feature import Ordering
 from webcrawl.features.ordering.topic import Topic
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.records import Entry
-from webcrawl.frontier.scope import Bounds
 from webcrawl.frontier.state import CrawlState
-from webcrawl.frontier.visits import PAGE
+from webcrawl.frontier.visit import Links
+from webcrawl.outcome import Outcome
 from webcrawl.politeness.delays import Politeness
 from webcrawl.shards import SHARDS
 from webcrawl.storage.folder import CrawlFolder
@@ -86,6 +89,18 @@ class Page(NamedTuple):
     up: str | None = None
 
 
+def open_ordering(state, order):
+    spider = SimpleNamespace(
+        keeps_documents=True, given=(), text_extractor="fast", arguments_for=lambda _: {}
+    )
+    feature = Ordering(spider)
+    feature._order, session = order, SimpleNamespace(**vars(state))
+    session.hooks, session.notes = state.frontier.hooks, state.checkpoint.notes
+    session.opening = SimpleNamespace(bounds=state.bounds)
+    feature.attach(session)
+    return feature
+
+
 def crawl(page_at, seeds, order, fetches, delay=0.0):
     """The first URLs fetched. With a `delay`, slots never run out, so only politeness limits it."""
     with tempfile.TemporaryDirectory() as folder:
@@ -94,7 +109,7 @@ def crawl(page_at, seeds, order, fetches, delay=0.0):
             Checkpoint(CrawlFolder(Path(folder)), "0"), Bounds(), lambda _: politeness
         )
         state.open_shards(range(SHARDS), 0)
-        frontier, ordering = state.frontier, Ordering(state, order)
+        frontier, ordering = state.frontier, open_ordering(state, order)
         for url in seeds:
             state.admission.admit(Entry(url, seed=True))
         fetched, now = [], 1.0
@@ -107,10 +122,12 @@ def crawl(page_at, seeds, order, fetches, delay=0.0):
             frontier.reconsider(host)
             fetched.append(visit.lease.entry.url)
             links, anchors, title, text, _ = page_at(fetched[-1])
-            relevance = order.topic.read(title, text) if order.topic else 0.0
-            ordering.follow(visit, links, anchors or [""] * len(links), relevance, now)
-            visit.outcome = PAGE
-            state.visits.finish(visit, now)
+            ordering.read_page(visit, SimpleNamespace(title=title, text=lambda _, t=text: t), None)
+            visit.outcome = Outcome.PAGE
+            state.visits.write(visit)
+            if not ordering.admit_links(visit, Links(links, anchors or [""] * len(links))):
+                state.admission.admit_links(links, visit.lease.entry.depth + 1, visit.key)
+            state.visits.acknowledge(visit, now)
             if len(fetched) % PAGES_PER_COMMIT == 0:
                 asyncio.run(state.commit())
         state.close()

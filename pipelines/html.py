@@ -5,21 +5,10 @@ from __future__ import annotations
 from typing import Any, Self
 
 from scrapy.crawler import Crawler
-from scrapy.settings import BaseSettings
 
-from webcrawl.errors import UserError
+from webcrawl.arguments import text_extractor
 from webcrawl.extraction.page import Document
-from webcrawl.extraction.text import find_extractor
 from webcrawl.items import Page
-
-
-def text_extractor(settings: BaseSettings) -> str:
-    name = settings["TEXT_EXTRACTOR"]
-    if name not in ("fast", "precise", "none"):
-        raise UserError(f"TEXT_EXTRACTOR cannot be {name!r}: the choices are fast, precise, none")
-    if name != "none":
-        find_extractor(name)  # fails now if its library is missing
-    return str(name)
 
 
 class HtmlPipeline:
@@ -28,7 +17,7 @@ class HtmlPipeline:
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(text_extractor(crawler.settings))
+        return cls(text_extractor(crawler.settings["TEXT_EXTRACTOR"]))
 
     def process_item(self, item: Any) -> Any:
         document: Document | None = getattr(item, "source", None) if type(item) is Page else None

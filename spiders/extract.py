@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 
 from scrapy.http import Response
 
+from webcrawl.bounds import Bounds
 from webcrawl.errors import UserError
-from webcrawl.frontier.scope import Bounds
 from webcrawl.mining import MiningSpider
 
 if TYPE_CHECKING:

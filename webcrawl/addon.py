@@ -14,13 +14,13 @@ from scrapy.utils.reactor import is_reactor_installed
 from webcrawl import __version__, defaults
 from webcrawl.cluster.scrapy_redis import replace_scrapy_redis
 from webcrawl.components.internals import launch
-from webcrawl.components.seeded import SeededSpider
+from webcrawl.components.seeded import SeededSpider, feature_classes
 from webcrawl.components.startup import options, setting_checks
 from webcrawl.components.startup import saved_settings as saved_settings
+from webcrawl.components.startup.error_reports import report_user_errors
 from webcrawl.components.startup.opening import folder_for
 from webcrawl.errors import UserError
 from webcrawl.feeds import split_feeds
-from webcrawl.terminal.logs import report_user_errors
 
 _OURS = "webcrawl.components."
 _DOWNLOAD = "scrapy.downloadermiddlewares."
@@ -108,6 +108,8 @@ class Addon:
         if (settings.getpriority("USER_AGENT") or 0) <= SETTINGS_PRIORITIES["addon"]:
             settings.set("USER_AGENT", _user_agent(settings["CRAWL_CONTACT"]), "addon")
         _replace_components(settings, ordinary=ordinary)
+        for feature in feature_classes(settings):
+            feature.update_settings(settings, crawler.spidercls)
         _limit_schemes(settings, local=ordinary or inspecting)
         if ordinary or inspecting:
             settings["DOWNLOADER_MIDDLEWARES_BASE"][_OURS + "start.SeedHosts"] = 0
@@ -184,15 +186,11 @@ def _replace_components(settings: Settings, *, ordinary: bool) -> None:
             # A user who names the stock component has chosen it, or chosen to have none.
             if ours and order is not None and stock not in settings[setting]:
                 base[ours] = order
-    # It sees a response after retries, redirects and decompression, and before most of the user's.
-    settings["DOWNLOADER_MIDDLEWARES_BASE"][
-        "webcrawl.features.rendering.middleware.RenderMiddleware"
-    ] = 545
     extensions = settings["EXTENSIONS_BASE"]
     for switch, extension in _OPTIONAL_EXTENSIONS.items():
         if not settings.getbool(switch):
             extensions.pop(extension, None)
-    extensions.update({_OURS + "session.Session": -2, "webcrawl.terminal.report.Report": -1})
+    extensions.update({_OURS + "run.Run": -2, "webcrawl.terminal.report.Report": -1})
     extensions["webcrawl.terminal.metrics.Metrics"] = -3
     extensions["webcrawl.mining.fill_rates.FillRates"] = 0
     settings["SPIDER_MIDDLEWARES_BASE"][_OURS + "start.SeedingMiddleware"] = 0

@@ -7,12 +7,11 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from webcrawl.bounds import SCOPES, Bounds
 from webcrawl.errors import UserError
-from webcrawl.frontier.scope import SCOPES, Bounds
+from webcrawl.extraction.text import find_extractor
 
 BOUNDS = ("scope", "allow", "deny", "undeny", "max_pages", "max_pages_per_host", "max_depth")
-#: These say how a crawl is kept fresh, and so do not make it another crawl.
-REVISITING = ("revisit", "budget", "min_interval", "max_interval")
 
 
 def _hint(given: str, known: Collection[str]) -> str:
@@ -49,6 +48,12 @@ def pattern(name: str, value: str | None) -> re.Pattern[str] | None:
         return re.compile(value) if value else None
     except re.error as error:
         raise UserError(f"{name} is not a regular expression: {error}") from None
+
+
+def text_extractor(value: str) -> str:
+    if (name := choice("TEXT_EXTRACTOR", str(value), ("fast", "precise", "none"))) != "none":
+        find_extractor(name)  # fails now if its library is missing
+    return name
 
 
 def _listed(value: str | list[str] | None) -> list[str]:

@@ -67,7 +67,16 @@ PAGE_MAX_LINKS = 50_000
 PAGE_MAX_NESTING = 2048
 # For each search form, with its further result pages. Most forms dry up long before.
 FORM_MAX_SUBMISSIONS = 1000
-# More features for `broad`, by order, or None to switch one off.
+# The features of seeded spiders, by order. BROAD_FEATURES adds more, or has None to switch one off.
+BROAD_FEATURES_BASE = {
+    "webcrawl.features.revisits.feature.Revisits": 100,
+    "webcrawl.features.sitemaps.feature.Sitemaps": 300,
+    "webcrawl.features.forms.feature.Forms": 350,
+    "webcrawl.features.media.feature.Media": 400,
+    "webcrawl.features.rendering.feature.Rendering": 450,
+    "webcrawl.features.traps.feature.Traps": 500,
+    "webcrawl.features.ordering.feature.Ordering": 900,
+}
 BROAD_FEATURES: dict[str, int | None] = {}
 
 # Media. A file past its kind's limit is skipped. They stream to disk, so memory is no concern.

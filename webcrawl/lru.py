@@ -45,7 +45,7 @@ class LruDict(dict[_K, _V]):
         self._used += self._size_of(key, value)
         return value
 
-    def trim(self) -> bool:
+    def trim(self, is_in_use: Callable[[_V], bool] | None = None) -> bool:
         """If it is full, clear a quarter of it, so that this is rare. True if any entry went."""
         if self._used <= self._limit:
             return False
@@ -57,7 +57,8 @@ class LruDict(dict[_K, _V]):
             kept, self._used = kept + 1, used
         forgotten = list(islice(self, len(self) - kept))
         for key in forgotten:
-            del self[key]
+            if not (is_in_use and is_in_use(self[key])):
+                del self[key]
         return bool(forgotten)
 
     def discard_if(self, is_unwanted: Callable[[_K], bool]) -> None:

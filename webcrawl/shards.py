@@ -8,6 +8,7 @@ from functools import lru_cache
 from xxhash import xxh3_64_intdigest
 
 from webcrawl.lru import MB, memoized
+from webcrawl.urls import registered_domain
 
 #: Divides evenly among most numbers of workers.
 SHARDS = 240
@@ -16,28 +17,33 @@ PRIVATE_SHARD = 255
 #: Starts the made-up name of a host in the private shard.
 PRIVATE_MARK = "~"
 
-#: Under a country's code, these are registries and not domains: co.uk, ac.ir, com.au.
+#: Under a country's code these are usually registries, as in co.uk, ac.ir and com.au.
 _REGISTRIES = frozenset({"ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org", "sch"})
-
-
-def owner_of(host: str) -> str:
-    """The domain that was paid for, even where it lends out subdomains, as github.io does."""
-    labels = host.rstrip(".").split(".")
-    if not labels[-1].isdigit():
-        in_registry = len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _REGISTRIES
-        labels = labels[-3 if in_registry else -2 :]
-    return ".".join(labels)
 
 
 @memoized(4 * MB)
 def shard_of(host: str) -> int:
-    """The same for all hosts of a registered domain.
+    """By the host's last two labels, or three under what looks like a registry.
 
-    Stored keys hold this number, so it cannot follow the public suffix list, which changes.
+    Stored keys hold this number, so it cannot follow the public suffix list, which changes. It
+    says only where a host is stored: its domain is `urls.registered_domain`.
     """
     if host.startswith(PRIVATE_MARK):
         return PRIVATE_SHARD
-    return xxh3_64_intdigest(owner_of(host).encode()) % SHARDS
+    labels = host.rstrip(".").split(".")
+    if not labels[-1].isdigit():
+        labels = labels[-3 if _ends_like_registry(labels) else -2 :]
+    return xxh3_64_intdigest(".".join(labels).encode()) % SHARDS
+
+
+def spans_shards(host: str) -> bool:
+    """Whether the hosts of its domain are in many shards, as those of net.hr are."""
+    labels = host.rstrip(".").split(".")
+    return _ends_like_registry(labels) and registered_domain(host).count(".") == 1
+
+
+def _ends_like_registry(labels: list[str]) -> bool:
+    return len(labels) > 1 and len(labels[-1]) == 2 and labels[-2] in _REGISTRIES
 
 
 def deal(workers: Collection[str]) -> dict[str, frozenset[int]]:

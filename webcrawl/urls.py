@@ -31,6 +31,12 @@ _SAFE_IN_QUERY = string.punctuation.replace("#", "")
 #: Passes over the commonest of those that are canonical already.
 _ESCAPE = re.compile(r"%(?![89A-F][0-9A-F]|2[0-9A-CF])([0-9A-Fa-f]{2})?")
 _UNRESERVED = {f"{ord(c):02X}": c for c in string.ascii_letters + string.digits + "-._~"}
+_TOKEN = re.compile(
+    r"[0-9a-fA-F]{8}-[0-9a-fA-F-]{27}|(?=[0-9]*+[a-fA-F])(?=[a-fA-F]*+[0-9])[0-9a-fA-F]{8,}"
+    r"|[0-9]{9,}|(?=\D*+\d++\D++\d)[0-9A-Za-z]{10,}|[A-Za-z]{24,}"
+    r"|(?=[^A-Z]*+[A-Z])(?=\D*+\d++\D++\d)[\w.=%-]{20,}|\([A-Z]\([\w()-]{16,}\)\)"
+)
+_ESCAPED_LETTER = re.compile(r"%[89A-F]")
 
 
 def normalize(url: str, base: str | None = None, encoding: str = "utf-8") -> str | None:
@@ -164,6 +170,11 @@ def origin_of(url: str) -> str:
     return origin
 
 
+def is_token(value: str) -> bool:
+    """Whether a parameter's value or a path segment looks random, as a session id does."""
+    return len(value) >= 8 and bool(_TOKEN.fullmatch(value)) and not _ESCAPED_LETTER.search(value)
+
+
 def canonical(url: str) -> str:
     """One spelling for the normalised URLs that name the same page. For the seen test only."""
     if "%" in url:
@@ -195,8 +206,16 @@ def registered_domain(host: str) -> str:
     return parts.top_domain_under_public_suffix or host
 
 
+@memoized(4 * MB)
+def paid_domain(host: str) -> str:
+    """The registered domain, or the one that lends it out for nothing, as github.io does."""
+    if (domain := registered_domain(host)).count(".") < 2:
+        return domain
+    return _suffix_splitter()(domain, False).top_domain_under_public_suffix or domain
+
+
 @cache
-def _suffix_splitter() -> Callable[[str], "ExtractResult"]:
+def _suffix_splitter() -> Callable[..., "ExtractResult"]:
     from tldextract import TLDExtract
 
     # With no list URLs and no cache, tldextract reads only the list that it ships.

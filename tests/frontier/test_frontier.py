@@ -6,15 +6,15 @@ from collections import Counter
 
 import pytest
 
+from webcrawl.bounds import Bounds
 from webcrawl.exchange import WarcPosition
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.records import MEDIA, Archived, Entry
-from webcrawl.frontier.scope import Bounds
 from webcrawl.frontier.seen import SeenSet
 from webcrawl.frontier.state import CrawlState
 from webcrawl.frontier.store import Store
-from webcrawl.frontier.visits import PAGE
+from webcrawl.outcome import Outcome
 from webcrawl.politeness.delays import Politeness
 from webcrawl.shards import SHARDS
 from webcrawl.storage.folder import CrawlFolder
@@ -73,23 +73,23 @@ def test_pages_and_media_take_turns(tmp_path):
 def test_a_shorter_path_raises_a_queued_url_and_reopens_a_refused_one(tmp_path):
     run = Run(tmp_path, max_depth=3)
     for path, depth in ("late", 3), ("usual", 2), ("deep", 4):
-        run.admission.admit_links([f"http://a.test/{path}"], depth, -depth, b"", 0)
+        run.admission.admit_links([f"http://a.test/{path}"], depth, b"")
     assert run.checkpoint.tally["skipped/deeper than max_depth"] == 1
     run.commit()
-    run.admission.admit_links(["http://a.test/late", "http://a.test/deep"], 1, -1, b"", 0)
+    run.admission.admit_links(["http://a.test/late", "http://a.test/deep"], 1, b"")
     assert [url[14:] for url in run.drain()] == ["late", "deep", "usual"]
     assert run.checkpoint.tally["skipped/deeper than max_depth"] == 0
 
 
 def test_an_archived_response_is_found_again_though_its_url_was_raised_after_a_crash(tmp_path):
     run, archived = Run(tmp_path), Archived(WarcPosition("warc/0-00000.warc.gz", 0, 1), b"digest")
-    run.admission.admit_links(["http://a.test/"], 3, -3, b"", 0)
+    run.admission.admit_links(["http://a.test/"], 3, b"")
     run.lease().archived = archived
     run.commit()
     run.crash()
 
     run = Run(tmp_path)
-    run.admission.admit_links(["http://a.test/"], 1, -1, b"", 0)
+    run.admission.admit_links(["http://a.test/"], 1, b"")
 
     assert run.lease().archived == archived
 
@@ -115,7 +115,8 @@ def test_a_host_is_served_in_order_whatever_is_in_memory(tmp_path, seed):
             visit = run.lease()
             assert visit.lease.entry.url == f"http://a.test/{best[1]}"
             if rng.random() < 0.8:
-                run.visits.finish(visit, 0)
+                run.visits.write(visit)
+                run.visits.acknowledge(visit, 0)
         elif action >= 0.99:
             run.commit()
             run.frontier.hosts["a.test"].queue(0).cool()
@@ -136,19 +137,20 @@ def test_random_crashes_lose_and_repeat_nothing(tmp_path, seed):
                 run.commit()
             elif action < 0.5 and (visit := run.lease()):
                 depth = visit.lease.entry.depth + 1
-                run.admission.admit_links(links[visit.lease.entry.url], depth, -depth, visit.key, 0)
+                run.admission.admit_links(links[visit.lease.entry.url], depth, visit.key)
                 open_visits.append(visit)
             elif open_visits:
                 visit = open_visits.pop(rng.randrange(len(open_visits)))
-                visit.outcome, visit.items = PAGE, [visit.lease.entry.url.encode() + b"\n"]
-                run.visits.finish(visit, 0)
+                visit.outcome, visit.items = Outcome.PAGE, [visit.lease.entry.url.encode() + b"\n"]
+                run.visits.write(visit)
+                run.visits.acknowledge(visit, 0)
         if finished := not run.frontier.queued:
             run.commit()
         run.crash()
 
     lines = iter_lines(tmp_path, run.checkpoint.status.lengths)
     assert Counter(line.decode().strip() for line in lines) == Counter(urls)
-    assert run.checkpoint.tally[PAGE] == len(urls)
+    assert run.checkpoint.tally[Outcome.PAGE] == len(urls)
 
 
 def test_the_seen_set_is_exact_while_its_filter_grows_and_is_rebuilt(tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from typing import Protocol
 
 from webcrawl.cluster.board import Board
-from webcrawl.frontier.store import Changes
+from webcrawl.storage.database import Changes
 
 #: Batches of entries, by shard. A letter's id orders it among those of its shard.
 Letters = dict[int, list[tuple[bytes, bytes]]]

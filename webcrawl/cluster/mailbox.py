@@ -15,7 +15,7 @@ from msgspec import msgpack
 from webcrawl.cluster.board import Board, decode_board
 from webcrawl.cluster.hub import LETTERS_PER_READ, Letters
 from webcrawl.frontier.records import encode
-from webcrawl.frontier.store import Changes
+from webcrawl.storage.database import Changes
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;

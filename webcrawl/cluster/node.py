@@ -1,4 +1,4 @@
-"""One worker's part in a shared crawl: it reports, follows the board, and reads its mail."""
+"""One worker's part in a shared crawl: it reports, follows the board, and reads its inboxes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from webcrawl.cluster.retries import Retries
 from webcrawl.cluster.router import Router
 from webcrawl.errors import UserError
 from webcrawl.frontier.state import CrawlState
-from webcrawl.frontier.visits import PAGE
+from webcrawl.outcome import Outcome
 
 _BUSY_ROUND, _QUICK_ROUND, _RESTING_ROUND = 1.0, 0.1, 0.5
 #: How long rounds stay quick while nothing comes of them.
@@ -40,10 +40,12 @@ class Worker(Protocol):
     def commit_soon(self) -> None: ...
 
     async def take_pushed_seeds(self) -> bool:
-        """Post some of the seeds that wait in the hub. False if there were none."""
+        """Forward some of the seeds that wait in the hub. False if there were none."""
 
 
 class Node:
+    """Fetches only under a lease on its shards, and is quiet only when its work is committed."""
+
     def __init__(self, hub: Hub, state: CrawlState, worker: Worker, lease: float) -> None:
         self.hub, self._state, self._worker = hub, state, worker
         self.name = state.checkpoint.writer
@@ -76,7 +78,7 @@ class Node:
     def may_fetch(self, now: float) -> bool:
         return now < self._lease_ends and not self.retries.waiting
 
-    def holds(self, shard: int) -> bool:
+    def owns(self, shard: int) -> bool:
         return shard in self._state.frontier.shards or shard in self._owned.draining
 
     async def confirm_lease(self, shard: int) -> bool:
@@ -139,19 +141,21 @@ class Node:
         pushed = await worker.take_pushed_seeds()
         self.has_seeds |= pushed
         more_seeds = worker.seeding or pushed
-        # Each commit sends too, and fewer letters are cheaper.
+        # Each commit sends too, and fewer batches are cheaper.
         if self._is_settling() or self._seeding or clock.now() > self.router.sent_at + _BUSY_ROUND:
             await until_done("send links", self.router.send)
         self._seeding = more_seeds
-        mail = await until_done(
+        inbox = await until_done(
             "read links", partial(self.router.receive, self._state.admission.admit_here)
         )
-        if mail.any or pushed:
+        if inbox.any or pushed:
             self._activity += 1
             self._hurry_until = clock.now() + _HURRY
-        worker.set_seeding(seeding or pushed or (mail.more and self._state.seeding))
+        worker.set_seeding(
+            seeding or pushed or (inbox.more and self._state.admission.loading_seeds)
+        )
         worker.on_board(board)
-        return not (mail.more or pushed)
+        return not (inbox.more or pushed)
 
     async def _rest(self) -> None:
         """For a whole round while busy, and briefly while waiting for something."""
@@ -173,7 +177,7 @@ class Node:
                 return
 
     def _is_settling(self) -> bool:
-        return self._state.seeding or self._owned.moving or self._worker.is_idle()
+        return self._state.admission.loading_seeds or self._owned.moving or self._worker.is_idle()
 
     def _is_idle(self) -> bool:
         owned = self._owned
@@ -199,7 +203,7 @@ class Node:
             seeding=self._seeding,
             asks=dict(self.asks),
             answers=dict(self.answers),
-            pages=state.checkpoint.status.tally.get(PAGE, 0),
+            pages=state.checkpoint.status.tally.get(Outcome.PAGE, 0),
             machine=socket.gethostname(),
             reported_at=now,
             rate=round(self._rate, 1),
@@ -218,8 +222,8 @@ class Node:
         self.board, self.granted = board, board.members[self.name].granted
         self._lease_ends = asked_at + _SAFE_PART * self._lease
         owned.given_up -= given_up
-        held = set(board.members[self.name].shards)
-        owned.follow(held, held if board.finished else set(board.share_of(self.name)))
+        assigned = set(board.members[self.name].shards)
+        owned.follow(assigned, assigned if board.finished else set(board.share_of(self.name)))
         if owned.draining:
             self._worker.commit_soon()
         return board
@@ -234,7 +238,7 @@ class Node:
         board.seeded |= self.has_seeds
         left = self._state.frontier.left()
         for shard in known.intersection(report.shards):
-            board.queued[shard] = self._state.frontier.queued_in(shard)
+            board.queued[shard] = self._state.frontier.queued_in[shard]
             board.left[shard] = left[shard]
         board.left = {shard: count for shard, count in board.left.items() if count}
         for name in self._watch.silent(board, clock.now()):
@@ -262,7 +266,7 @@ class Node:
                 return
             member.pages = self._state.pages
             for shard in self._owned.served.intersection(member.shards):
-                board.queued[shard] = self._state.frontier.queued_in(shard)
+                board.queued[shard] = self._state.frontier.queued_in[shard]
             if self.hub.holds_shards:
                 board.retire(self.name)
 

@@ -13,9 +13,9 @@ from msgspec import Struct
 from webcrawl.cluster.board import Board, Member
 from webcrawl.cluster.hub import HubUnavailableError
 from webcrawl.errors import UserError
-from webcrawl.frontier.checkpoint import last_statuses
-from webcrawl.frontier.visits import PAGE
+from webcrawl.outcome import Outcome
 from webcrawl.shards import deal
+from webcrawl.storage.commits import last_statuses
 from webcrawl.storage.folder import CrawlFolder, Ending, Status
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def of_folder(folder: CrawlFolder, earlier: Overview | None = None) -> Overview:
                 name=name,
                 state="running" if live else "stopped",
                 shards=None if manifest.shared else len(shares.get(name, ())),
-                pages=status.tally.get(PAGE, 0),
+                pages=status.tally.get(Outcome.PAGE, 0),
                 rate=_rate(status, before.get(name)) if live else 0.0,
                 queued=status.queued if name in shares else 0,
                 hosts=status.hosts if name in shares else 0,
@@ -88,7 +88,9 @@ def _rate(status: Status, before: WorkerOverview | None) -> float:
         return 0.0
     if status.at <= before.reported_at:
         return before.rate
-    return round((status.tally.get(PAGE, 0) - before.pages) / (status.at - before.reported_at), 1)
+    return round(
+        (status.tally.get(Outcome.PAGE, 0) - before.pages) / (status.at - before.reported_at), 1
+    )
 
 
 def of_redis(access: RedisAccess, name: str | None = None) -> Overview:

@@ -13,8 +13,8 @@ from webcrawl.cluster.retries import Retries
 from webcrawl.cluster.router import Router
 from webcrawl.frontier import keys
 from webcrawl.frontier.state import CrawlState
-from webcrawl.frontier.store import Changes
 from webcrawl.shards import PRIVATE_SHARD
+from webcrawl.storage.database import Changes
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -12,18 +12,16 @@ import msgspec
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from webcrawl import clock
 from webcrawl.cluster.node import Node
-from webcrawl.components import internals
-from webcrawl.components.startup.opening import Configurable
 from webcrawl.errors import UserError
 from webcrawl.frontier.records import Entry
 from webcrawl.frontier.state import CrawlState
+from webcrawl.outcome import Outcome
 from webcrawl.seeds.typed_urls import PADDING, shown, to_url, why_not
 
 logger = logging.getLogger(__name__)
 
-#: One reader is enough, as seeds travel to their hosts' owners like any link.
+#: One reader is enough, as seeds are forwarded to their hosts' owners like any link.
 _READING_SHARD = 0
 _BAD_SEEDS_SHOWN = 50
 
@@ -49,13 +47,21 @@ def linger(crawler: Crawler) -> float:
 
 
 class PushedSeeds:
-    """A seed leaves its key only once it is in the mail, so a crash may repeat but not lose it."""
+    """A seed leaves its key only once it is forwarded, so a crash may repeat but not lose it."""
 
-    def __init__(self, crawler: Crawler, state: CrawlState, node: Node) -> None:
+    def __init__(
+        self,
+        crawler: Crawler,
+        state: CrawlState,
+        node: Node,
+        is_stopping: Callable[[], bool],
+        takes_requests: bool,
+    ) -> None:
         from webcrawl.cluster.redis_hub import RedisHub
         from webcrawl.cluster.redis_seeds import SeedKey
 
         self._crawler, self._state, self._node = crawler, state, node
+        self._is_stopping, self._takes_requests = is_stopping, takes_requests
         spider: Any = crawler.spider
         self._spider = spider
         pattern = crawler.settings["REDIS_START_URLS_KEY"] or "%(name)s:start_urls"
@@ -68,12 +74,12 @@ class PushedSeeds:
             spider.fetch_data, spider.count_size = lambda key, count: [], lambda key: 0
 
     async def take(self) -> bool:
-        """Post one batch. False if there was none."""
+        """Forward one batch. False if there was none."""
         node, until_done = self._node, self._node.retries.until_done
         if _READING_SHARD not in self._state.frontier.shards:
             return False
         batch = await until_done("read seeds", self._key.peek)
-        if not batch or internals.is_closing(self._crawler.engine):
+        if not batch or self._is_stopping():
             return False
         for data in batch:
             try:
@@ -94,10 +100,10 @@ class PushedSeeds:
         seed = msgspec.json.decode(text, type=_JsonSeed) if text[:1] == "{" else _JsonSeed(text)
         if (url := to_url(seed.url)) is None:
             raise ValueError(why_not(seed.url))
-        if not isinstance(self._spider, Configurable):
+        if self._takes_requests:
             self._crawl(Request(url, method=seed.method, meta=seed.meta, dont_filter=True))
         elif seed.method.upper() == "GET":
-            self._state.admission.admit(Entry(url, found_at=int(clock.now()), seed=True))
+            self._state.admission.admit(Entry(url, seed=True))
         else:
             raise ValueError("this spider sends only GET requests")
 
@@ -108,7 +114,7 @@ class PushedSeeds:
         self._crawler.engine.crawl(request)
 
     def _skip(self, data: bytes, error: Exception) -> None:
-        self._state.tally["skipped/bad pushed seeds"] += 1
+        self._state.tally[Outcome.BAD_PUSHED_SEED] += 1
         self._bad_seeds += 1
         log = logger.warning if self._bad_seeds <= _BAD_SEEDS_SHOWN else logger.info
         text = data.decode(errors="replace")

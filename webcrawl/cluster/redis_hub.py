@@ -28,8 +28,8 @@ from webcrawl.cluster.hub import LETTERS_PER_READ, HubUnavailableError, Letters
 from webcrawl.display import printable
 from webcrawl.errors import UserError
 from webcrawl.frontier.records import encode
-from webcrawl.frontier.store import Changes
 from webcrawl.shards import SHARDS
+from webcrawl.storage.database import Changes
 
 _KEYS_PER_SCAN = 1000
 

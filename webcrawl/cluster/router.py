@@ -12,7 +12,7 @@ from msgspec import msgpack
 from webcrawl import clock
 from webcrawl.cluster.hub import LETTERS_PER_READ, Hub
 from webcrawl.frontier.records import Entry, encode
-from webcrawl.shards import PRIVATE_SHARD, shard_of
+from webcrawl.shards import PRIVATE_SHARD
 
 _ENTRIES_PER_LETTER = 200
 #: Redis may forget the last seconds before a restart or a failover.
@@ -44,16 +44,15 @@ class Router:
         self._read: dict[int, bytes] = {}
         self._newly_read: dict[int, bytes] = {}
 
-    def is_remote(self, host: str, via: bytes) -> bool:
-        """Whether an entry for `host`, found on the page `via`, has to go by post."""
-        shard = shard_of(host)
+    def is_remote(self, shard: int, via: bytes) -> bool:
+        """Whether an entry for `shard`, found on the page `via`, has to go by post."""
         if self._hub.holds_shards and shard != PRIVATE_SHARD:
             # Each shard commits by itself there, so even one of our own may miss a commit.
             return not via or via[1] != shard or shard not in self._served
         return shard not in self._served
 
-    def forward(self, host: str, entry: Entry) -> None:
-        self._outbox[shard_of(host)].append(entry)
+    def forward(self, shard: int, entry: Entry) -> None:
+        self._outbox[shard].append(entry)
 
     @property
     def waiting(self) -> int:

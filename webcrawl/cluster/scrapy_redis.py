@@ -5,7 +5,6 @@ from __future__ import annotations
 from scrapy.settings import BaseSettings, default_settings
 
 from webcrawl import defaults
-from webcrawl.components.startup.options import redis_url
 
 # Its scheduler and filter cannot be built on this Scrapy, and its stats collector blocks.
 _SUBSTITUTES = {
@@ -13,6 +12,19 @@ _SUBSTITUTES = {
     "DUPEFILTER_CLASS": defaults.DUPEFILTER_CLASS,
     "STATS_CLASS": default_settings.STATS_CLASS,
 }
+
+
+def redis_url(settings: BaseSettings) -> str | None:
+    """scrapy-redis's settings: a URL, or else a host, a port and a database."""
+    parameters = settings.getdict("REDIS_PARAMS")
+    url, host, port, database = (
+        settings[f"REDIS_{name.upper()}"] or parameters.get(name)
+        for name in ("url", "host", "port", "db")
+    )
+    if host and not url:
+        scheme = "rediss" if parameters.get("ssl") else "redis"
+        url = f"{scheme}://{host}:{port or 6379}/{database or 0}"
+    return str(url) if url else None
 
 
 def replace_scrapy_redis(settings: BaseSettings) -> None:

@@ -11,7 +11,7 @@ from scrapy.exceptions import UsageError
 from scrapy.settings import BaseSettings
 
 from webcrawl.cluster.overview import Overview, of_folder, of_redis
-from webcrawl.components.startup.options import redis_url
+from webcrawl.cluster.scrapy_redis import redis_url
 from webcrawl.display import printable
 from webcrawl.errors import UserError
 from webcrawl.storage.folder import CrawlFolder, Status

@@ -13,13 +13,21 @@ from webcrawl.net.spool import SPILL_AT
 _READING_FACTOR = 4
 
 
+def _budget(settings: BaseSettings) -> int:
+    return settings.getint("RESPONSE_MAX_ACTIVE_SIZE") or 2**62
+
+
+def share_of_memory(settings: BaseSettings) -> int:
+    """Past this, a body on the wire spills to disk."""
+    return max(_budget(settings) // (settings.getint("CONCURRENT_REQUESTS") or 2**62), SPILL_AT)
+
+
 class BodyMemory:
-    """Bodies on the wire spill to disk past their share. Then they take turns to be read."""
+    """Makes the bodies that have arrived take turns to be decoded and read."""
 
     def __init__(self, settings: BaseSettings) -> None:
-        budget = settings.getint("RESPONSE_MAX_ACTIVE_SIZE") or 2**62
-        self.share = max(budget // (settings.getint("CONCURRENT_REQUESTS") or budget), SPILL_AT)
-        self._room = budget // _READING_FACTOR or 1
+        self._room = _budget(settings) // _READING_FACTOR or 1
+        self._taken: dict[int, int] = {}
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     async def wait_for_room(self) -> None:
@@ -28,12 +36,13 @@ class BodyMemory:
             self._waiting.append(turn := asyncio.get_running_loop().create_future())
             await turn
 
-    def take(self, size: int) -> None:
+    def take(self, request_id: int, size: int) -> None:
+        self._taken[request_id] = size
         self._room -= size
         self._wake_next()
 
-    def release(self, size: int) -> None:
-        self._room += size
+    def release(self, request_id: int) -> None:
+        self._room += self._taken.pop(request_id, 0)
         self._wake_next()
 
     def _wake_next(self) -> None:

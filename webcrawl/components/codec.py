@@ -151,7 +151,7 @@ def encode_request(request: Request, spider: Spider) -> bytes:
     return encode_value(fields)
 
 
-def decode_request(data: bytes, spider: Spider) -> Request:
+def decode_request(data: bytes, spider: Spider | None) -> Request:
     fields = decode_value(data)
     kind = _loaded_class(fields.pop("class")) if "class" in fields else Request
     if not issubclass(kind, Request):

@@ -37,7 +37,7 @@ class CookiesMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
         self._jars = LruDict(_JAR_BYTES, _weigh)
-        self._session.state.shard_listeners.append(lambda shards: self._jars.clear())
+        self._session.hooks.shards_changed.append(lambda shards: self._jars.clear())
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:

@@ -89,7 +89,6 @@ class BloomDupeFilter(BaseDupeFilter):
         self._store = Store(Path(folder, "seen"))
         self._seen = SeenSet(self._store)
         self._seen.open(range(SHARDS))
-        self._host_ids: dict[str, bytes] = {}
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -97,8 +96,7 @@ class BloomDupeFilter(BaseDupeFilter):
 
     def request_seen(self, request: Request) -> bool:
         url = frontier_url(request)
-        name = host_of(url)
-        host = self._host_ids.get(name) or self._host_ids.setdefault(name, keys.host_id(name))
+        host = keys.host_id(host_of(url))
         key = keys.url_key(host, url, fingerprint(self._crawler, request, url))
         if self._seen.get(key) is not None:
             return True
@@ -106,7 +104,6 @@ class BloomDupeFilter(BaseDupeFilter):
         if self._store.needs_commit:
             self._store.commit()
             self._seen.maintain()
-            self._host_ids.clear()
         return False
 
     def log(self, request: Request, spider: Spider) -> None:

@@ -14,11 +14,12 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.extensions import feedexport
 
+from webcrawl.components.internals import subclasses
 from webcrawl.components.session import Session
 from webcrawl.errors import UserError
 
 
-class FeedExporter(feedexport.FeedExporter):
+class FeedExporter(subclasses.FeedExporter):
     def __init__(self, crawler: Crawler) -> None:
         try:
             super().__init__(crawler)
@@ -27,7 +28,7 @@ class FeedExporter(feedexport.FeedExporter):
                 raise UserError("A feed cannot be written: the log above says why") from None
             raise
         self._session, self._closed = Session.of(crawler), asyncio.Event()
-        self._session.before_ending.append(self._closed.wait)
+        self._session.hooks.close.append(self._closed.wait)
 
     def open_spider(self, spider: Spider) -> None:
         with self._checked():
@@ -39,9 +40,10 @@ class FeedExporter(feedexport.FeedExporter):
         with self._checked():
             await super().item_scraped(item, spider)
 
-    async def _close_slot(self, slot: feedexport.FeedSlot, spider: Spider) -> None:
+    @contextmanager
+    def closing(self, slot: feedexport.FeedSlot) -> Iterator[None]:
         with self._checked():
-            await super()._close_slot(slot, spider)
+            yield
             if isinstance(slot.storage, feedexport.StdoutFeedStorage):
                 _flush_stdout()
 

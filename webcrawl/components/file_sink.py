@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from pathlib import Path
-from typing import Any
 
 from scrapy import Request, exceptions
 from scrapy.crawler import Crawler
-from scrapy.http import Response
 
 from webcrawl.components import internals
+from webcrawl.components.failures import OutcomeError
+from webcrawl.components.responses import start_of
 from webcrawl.components.session import Session
-from webcrawl.components.throttle import OutcomeError
 from webcrawl.exchange import Exchange
 from webcrawl.extraction.file_formats import IMAGES, OTHER, PDF, SNIFFED_BYTES, VIDEO, sniff_media
 from webcrawl.extraction.sniffing import sniff_kind
@@ -20,10 +18,16 @@ from webcrawl.net.call import TAKE, Call
 from webcrawl.net.encodings import decode_content
 from webcrawl.net.heads import Head
 from webcrawl.net.spool import SPILL_AT, Spool, stated_length
+from webcrawl.outcome import Outcome
 
 #: The meta key that lists the kinds of file that a request is to keep. Those stream to disk.
 KEEP = "keep_files"
-TOO_LARGE = "skipped/too large"
+UNWANTED = {
+    IMAGES: Outcome.UNWANTED_IMAGE,
+    VIDEO: Outcome.UNWANTED_VIDEO,
+    PDF: Outcome.UNWANTED_PDF,
+    OTHER: Outcome.UNWANTED_FILE,
+}
 
 _SIZE_SETTINGS = {
     IMAGES: "IMAGES_MAX_SIZE",
@@ -40,43 +44,12 @@ _PROGRESS = 4096
 _WORTH_FINISHING = 4 * SPILL_AT
 
 
-class SpooledResponse(Response):
-    """The body is at `path`, and `body` is only its start.
-
-    Scrapy's BodyFileResponse counts as its file's size, so one video would halt the engine.
-    """
-
-    __slots__ = ("path",)
-    path: Path
-
-    def replace(self, *args: Any, **kwargs: Any) -> Any:
-        copy = super().replace(*args, **kwargs)
-        if isinstance(copy, SpooledResponse):
-            copy.path = self.path
-        return copy
-
-
-def body_of(response: Response) -> Path | bytes:
-    return response.path if isinstance(response, SpooledResponse) else response.body
-
-
-def unwanted(kind: str) -> str:
-    return f"skipped/unwanted {'files' if kind == OTHER else kind}"
-
-
 def size_limits(crawler: Crawler) -> dict[str, int]:
     return {kind: crawler.settings.getint(name) or _NEVER for kind, name in _SIZE_SETTINGS.items()}
 
 
-def start_of(body: Path | bytes) -> bytes:
-    if isinstance(body, bytes):
-        return body[:SNIFFED_BYTES]
-    with body.open("rb") as file:
-        return file.read(SNIFFED_BYTES)
-
-
 class FileSink:
-    """The sink of one attempt at one request."""
+    """Takes the body of one attempt at one request, and streams a wanted file to disk."""
 
     __slots__ = (
         "_crawler",
@@ -100,7 +73,7 @@ class FileSink:
         #: Why there is no response to give.
         self.error: Exception | None = None
         call.sink = self
-        partials = Session.of(crawler).partials
+        partials = Session.of(crawler).archive.partials
         if partials.resumable and (earlier := Spool.left_of(partials, call.url)):
             self._earlier = earlier
             kept = [line for line in call.headers if not line.startswith(b"Accept-Encoding:")]
@@ -123,7 +96,7 @@ class FileSink:
             return _NEVER
         self._forget_earlier()
         if self._admits(kind, kinds, stated_length(head.headers)):
-            self._spool = Spool(Session.of(self._crawler).partials, self._url, head)
+            self._spool = Spool(Session.of(self._crawler).archive.partials, self._url, head)
         return TAKE
 
     def _continue(self, earlier: Spool, head: Head) -> int:
@@ -137,9 +110,9 @@ class FileSink:
     def _admits(self, kind: str, kinds: Collection[str], size: int | None) -> bool:
         self._limit = self._request.meta.get("download_maxsize", self._limits[kind]) or _NEVER
         if kind not in kinds:
-            self.error = OutcomeError(unwanted(kind))
+            self.error = OutcomeError(UNWANTED[kind])
         elif (size or 0) > self._limit:
-            self.error = OutcomeError(TOO_LARGE)
+            self.error = OutcomeError(Outcome.FILE_TOO_LARGE)
         return self.error is None
 
     def _judge_large(self, start: bytes, kinds: Collection[str], head: Head) -> int:
@@ -163,7 +136,7 @@ class FileSink:
         is_text = sniff_kind(plain, content_type) or sniff_kind(inner, "text/plain")
         if is_text and not found:
             return _NEVER
-        self.error = OutcomeError(unwanted(kind))
+        self.error = OutcomeError(UNWANTED[kind])
         return TAKE
 
     def _can_retry(self) -> bool:
@@ -174,7 +147,7 @@ class FileSink:
         if (spool := self._spool) is None or self.error:
             return "length"
         if spool.size + len(chunk) > self._limit:
-            self.error = OutcomeError(TOO_LARGE)
+            self.error = OutcomeError(Outcome.FILE_TOO_LARGE)
             return "length"
         spool.write(chunk)
         self._received += len(chunk)

@@ -1,114 +1,292 @@
-"""Ties the Scrapy requests in progress to their visits, and gathers their items."""
+"""A page's life, from top to bottom: lease, check, fetch, archive, read, admit links, acknowledge.
+
+Nothing that a visit gives is written until its last two steps, which do not wait for anything. So
+a commit holds all of a page's links and items together with its acknowledgement, or none of them.
+"""
 
 from __future__ import annotations
 
-import errno
+import asyncio
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
 
-from scrapy import Request, signals
+from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from webcrawl import clock
+from webcrawl.cluster.team import Team
+from webcrawl.components import internals
 from webcrawl.components.bodies import BodyMemory
+from webcrawl.components.codec import UnstorableError, decode_request
+from webcrawl.components.dupefilter import frontier_url
+from webcrawl.components.failures import OutcomeError, judge_error, judge_status
+from webcrawl.components.file_sink import KEEP
+from webcrawl.components.internals.chains import DownloadChain
+from webcrawl.components.internals.engine import Alarm, EngineSteps
+from webcrawl.components.item_capture import ItemCapture
 from webcrawl.components.meter import Meter
-from webcrawl.components.throttle import Booking
-from webcrawl.frontier.checkpoint import Checkpoint
-from webcrawl.frontier.visits import Visit, Visits
-from webcrawl.storage.itemlog import encode_item
-from webcrawl.urls import origin_of
+from webcrawl.components.outages import IS_PROBE
+from webcrawl.components.preflight import WAIT, Answer
+from webcrawl.components.sender import Sender
+from webcrawl.components.session import Session
+from webcrawl.components.startup.options import socket_limits
+from webcrawl.components.throttle import Booking, Throttle
+from webcrawl.display import public
+from webcrawl.exchange import Exchange
+from webcrawl.frontier.state import CrawlState
+from webcrawl.frontier.visit import Lease, Visit
+from webcrawl.outcome import Group, Outcome
+from webcrawl.shards import PRIVATE_SHARD
+from webcrawl.urls import host_of
 
 logger = logging.getLogger(__name__)
 
-_DISK_ERRORS = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS})
+#: A long run of disallowed URLs must not stall the event loop.
+_REFUSALS_PER_TURN = 500
 
 
-@dataclass(slots=True)
-class Trip:
-    """A scheduled request on its way through the engine."""
-
-    visit: Visit
-    #: The request's URL when it left the scheduler, and its normal form.
-    request_url: str
-    url: str
-    booking: Booking | None = None
-    #: It goes only to its errback, to be told this.
-    refusal: str | None = None
-    #: Why its download failed, if it did in a way that may pass.
-    failure: str | None = None
-    #: The bytes of its response that are counted in `Trips.memory`.
-    size: int = 0
-
-
-class Trips(dict[int, Trip]):
-    """By request id."""
+class Lifecycle:
+    """Scrapy's scheduler starts a life with `lease`, and its engine goes on with `run`."""
 
     def __init__(
         self,
         crawler: Crawler,
-        visits: Visits,
-        checkpoint: Checkpoint,
+        state: CrawlState,
+        throttle: Throttle,
         meter: Meter,
-        on_write_failure: Callable[[OSError], None],
+        team: Team | None,
     ) -> None:
-        self._ledger, self._tally = visits, checkpoint.tally
-        self._meter, self._on_write_failure = meter, on_write_failure
-        self.downloading = 0
-        self.memory = BodyMemory(crawler.settings)
-        # A spider's `start` runs again in each run, and gives the same items first.
-        self._start_items_to_skip = self._tally["start items"]
-        crawler.signals.connect(self._item_scraped, signals.item_scraped)
-        crawler.signals.connect(self._item_error, signals.item_error)
-        crawler.signals.connect(self._spider_error, signals.spider_error)
+        self._crawler, self._state, self._session = crawler, state, Session.of(crawler)
+        self._throttle, self._meter, self._team = throttle, meter, team
+        self._hooks, self._visits = self._session.hooks, self._session.by_request
+        self._concurrency = socket_limits(crawler.settings)[0] or 2**31
+        self._memory, self._items = BodyMemory(crawler.settings), ItemCapture(crawler)
+        self.sender, self.alarm = Sender(crawler, throttle, meter, team), Alarm(crawler)
+        #: By queue key: requests that wait in memory, each with any visit that depends on it.
+        self.in_memory: dict[bytes, tuple[Request, Visit | None]] = {}
+        #: By request id: the turn that it has booked, and the URL that it had then.
+        self._bookings: dict[int, tuple[Booking, str]] = {}
+        self._downloads: dict[int, asyncio.Task[object] | None] = {}
+        self._stopped = False
 
-    def __hash__(self) -> int:  # type: ignore[override]
-        return id(self)
+    # 1. Lease the best URL of the best host that is ready.
 
-    def visit_of(self, result: Response | Failure | None) -> Visit | None:
-        request = getattr(result, "request", None)
-        trip = self.get(request.id) if request is not None else None
-        return trip.visit if trip else None
+    def lease(self, now: float) -> Request | None:
+        frontier = self._state.frontier
+        for _ in range(_REFUSALS_PER_TURN):
+            if not self._may_start(now):
+                return None
+            if (host := frontier.next_host(now)) is None:
+                self.alarm.set(frontier.next_time(), now)
+                return None
+            if not self._throttle.must_wait(host):
+                if request := self._begin(frontier.peek(host), now):
+                    return request
+                frontier.reconsider(host)
+        self.alarm.set(now, now)
+        return None
 
-    def finish(self, request: Request) -> None:
-        if (trip := self.pop(request.id, None)) is None:
-            return
-        self.memory.release(trip.size)
-        if (visit := trip.visit).abandoned:
-            return
-        if visit.outcome.startswith("failed/"):
-            origin = origin_of(trip.url)  # leaves out any password
-            path = trip.url[trip.url.index("/", 8) :]
-            cause = visit.outcome.partition("/")[2]
-            logger.info("Failed: %s%s (%s)", origin, path, cause)
-            if not visit.superseded:
-                self._meter.failed(visit.lease.host, origin + path, cause)
+    def _may_start(self, now: float) -> bool:
+        state, node = self._state, self._team.node if self._team else None
+        if len(self._bookings) + len(self._session.preflight.tasks) >= self._concurrency:
+            return False
+        if node and not node.may_fetch(now):
+            return False
+        for may_start in self._hooks.may_start:
+            if not may_start(now):
+                return False
+        if (limit := state.bounds.max_pages) is None or not state.frontier.pages_open:
+            return True
+        if state.pages >= limit:
+            state.frontier.close_pages()
+            return True
+        return state.pages_left(node.granted if node else limit) > 0
+
+    def _begin(self, lease: Lease, now: float) -> Request | None:
+        host, queue_key, entry = lease
+        request, parent = self.in_memory.get(queue_key, (None, None))
+        if request is None and entry.request == b"":  # its parent will give it again
+            self._state.frontier.take(lease)
+            self._state.frontier.acknowledge(lease)
+            return None
         try:
-            self._ledger.finish(visit, clock.now())
+            if request is None and entry.request:
+                request = decode_request(entry.request, self._crawler.spider)
+            refusal = self._check(lease, request, now)
+        except UnstorableError as error:
+            logger.warning("Cannot restore the request for %s: %s", entry.url, error)
+            refusal = Outcome.SPIDER_CHANGED
+        if refusal is WAIT:
+            return None
+        self.in_memory.pop(queue_key, None)
+        visit = self._state.visits.begin(lease, parent)
+        if refusal:
+            visit.outcome, visit.transient = refusal, refusal.group is Group.PARKED
+            if not (request and request.errback):
+                self._finish(visit)
+                return None
+        if request is None:
+            meta = {"depth": entry.depth, "verbatim_url": True}
+            request = Request(entry.url, priority=entry.priority, meta=meta)
+        elif (
+            entry.failures
+            and request.method == "GET"
+            and host.health.excuses(entry.failures, entry.failed_at)
+        ):
+            request.meta["retry_times"] = 0
+        for prepare in self._hooks.prepare:
+            prepare(visit, request)
+        self._visits[request.id] = visit
+        url = "" if host.shard == PRIVATE_SHARD else request.url  # that host's name is made up
+        self._bookings[request.id] = self._throttle.book(host), url
+        return request
+
+    # 2. Check the rules again, then the host's address, its robots.txt and its health.
+
+    def _check(self, lease: Lease, request: Request | None, now: float) -> Answer:
+        session, (host, _, entry) = self._session, lease
+        if refusal := session.admission.refusal(host, entry):
+            return refusal
+        if session.opening.inspecting and entry.request is None:
+            return Outcome.NOT_ASKED_FOR  # a link that one of our spiders has queued
+        if session.opening.replaying:
+            return None
+        return session.preflight.check_entry(host, entry, request, now)
+
+    async def run(self, request: Request, engine: EngineSteps) -> None:
+        """The other steps, in the one task that the engine gives to a leased request."""
+        result: Response | Request | Failure
+        try:
+            try:
+                result = await self.fetch(request)  # 3 and 4
+            except Exception:
+                result = Failure()  # type: ignore[no-untyped-call]
+            # 5. The spider reads it, and notes links on the visit. Its items pass the pipelines,
+            # and are noted there too. A retry or a redirect goes back to the scheduler.
+            await engine.hand_to_spider(result, request)
+        finally:
+            self._memory.release(request.id)
+            if (visit := self._visits.pop(request.id, None)) and not visit.abandoned:
+                self._report_failure(visit)
+                self._finish(visit)  # 6 and 7
+
+    # 3. Fetch it, through the downloader middlewares and on its host's clock.
+
+    async def fetch(self, request: Request) -> Response | Request:
+        """Requests that bypass the scheduler, such as robots.txt's, come here with no visit."""
+        visit, outages = self._visits.get(request.id), self._session.preflight.outages
+        self._downloads[request.id] = asyncio.current_task()
+        try:
+            if self._stopped:
+                self._visits.pop(request.id, None)
+                raise asyncio.CancelledError
+            if visit and visit.outcome:  # it is refused, and only its errback is to hear of that
+                raise OutcomeError(Outcome(visit.outcome))
+            self.sender.add_default_headers(request.headers)
+            result = await self._middlewares.run(partial(self._download, visit), request)
+        except Exception as error:
+            self._crawler.stats.inc_value("downloader/exception_count")
+            if visit:
+                visit.outcome, visit.transient = judge_error(error)
+            raise
+        finally:
+            self._crawler.engine.downloader.active.discard(request)
+            self._downloads.pop(request.id, None)
+            if booked := self._bookings.pop(request.id, None):
+                self._throttle.close(booked[0])
+        if visit and isinstance(result, Response):
+            if visit.failure and (retry := outages.retry_if_blocked(visit, request)):
+                return retry
+            visit.outcome, visit.transient = judge_status(result.status)
+        return result
+
+    @cached_property
+    def _middlewares(self) -> DownloadChain:
+        return DownloadChain(self._crawler.engine.downloader.middleware)
+
+    async def _download(self, visit: Visit | None, request: Request) -> Response:
+        session, downloader = self._session, self._crawler.engine.downloader
+        if visit and visit.archived:  # a run before this one fetched it, and was cut short
+            visit.exchange = await session.archive.read_back(visit.archived, KEEP in request.meta)
+            if visit.exchange:
+                return self.sender.transport.response(request, visit.exchange)
+        if internals.has_delay(request):
+            await internals.wait_out_delay(downloader, request)
+        booking, booked_url = self._bookings.get(request.id, (None, ""))
+        url = (
+            visit.lease.entry.url if visit and booked_url == request.url else frontier_url(request)
+        )
+        if not url.startswith("http"):
+            return await downloader.handlers.download_request_async(request)
+        if booking and booked_url == request.url:
+            exchange, response = await self.sender.send(request, url, booking, visit)
+            response = await self._archive(request, exchange, response, visit)
+            return self.sender.received(request, response, exchange, booking, visit)
+        # It is not the URL that was leased, so it has had no check and has no turn.
+        await session.preflight.wait_for(host := session.frontier.hosts[host_of(url)], url, request)
+        booking = self._throttle.book(host)
+        try:
+            exchange, response = await self.sender.send(request, url, booking, None)
+            response = await self._archive(request, exchange, response, visit)
+            return self.sender.received(request, response, exchange, booking, None)
+        finally:
+            self._throttle.close(booking)
+
+    def drop_downloads(self) -> int:
+        """For a fast stop. Their entries stay in the frontier for the next run."""
+        self._stopped = True
+        for request_id, task in self._downloads.items():
+            self._visits.pop(request_id, None)
+            if task:
+                task.cancel()
+        return len(self._downloads)
+
+    # 4. Archive it as it came, and then decode it.
+
+    async def _archive(
+        self, request: Request, exchange: Exchange, response: Response | None, visit: Visit | None
+    ) -> Response:
+        """`response` is there if a download handler of the user's has made one."""
+        is_encoded, original = b"content-encoding" in exchange.headers, None
+        # Any other request may be one that a page which holds the memory is waiting for.
+        if visit and (is_encoded or exchange.spilled):
+            await self._memory.wait_for_room()
+        self.sender.complete(request, exchange)
+        if visit and not exchange.body_file:
+            for find_original in self._hooks.find_original:
+                original = original or find_original(visit, exchange)
+        if IS_PROBE not in request.meta:
+            await self._session.archive.add(exchange, visit, original)
+        if response is None or is_encoded:
+            response = self.sender.transport.response(request, exchange)
+        if visit:
+            self._memory.take(request.id, len(response.body))
+        return response
+
+    def _report_failure(self, visit: Visit) -> None:
+        if visit.outcome and (outcome := Outcome(visit.outcome)).group is Group.FAILED:
+            url = public(visit.lease.entry.url)
+            logger.info("Failed: %s (%s)", url, outcome.cause)
+            if not visit.superseded:
+                self._meter.failed(visit.lease.host, url, outcome.cause)
+
+    def _finish(self, visit: Visit) -> None:
+        visits = self._state.visits
+        if visit.outcome:  # a feature may give an outcome's value
+            visit.outcome = Outcome(visit.outcome)
+        try:
+            if not visits.is_written(visit):
+                visits.write(visit)
+                # 6. Admit its links: as a feature orders them, or else breadth first.
+                for links in visit.links:
+                    if not any(
+                        admit_links(visit, links) for admit_links in self._hooks.admit_links
+                    ):
+                        depth = visit.lease.entry.depth + 1
+                        self._state.admission.admit_links(links.urls, depth, visit.key)
+            # 7. Acknowledge it. The next commit makes all of this last.
+            visits.acknowledge(visit, clock.now())
         except OSError as error:
-            self._on_write_failure(error)
-
-    def _item_scraped(self, item: Any, response: Response | Failure | None) -> None:
-        if visit := self.visit_of(response):
-            visit.items.append(encode_item(item))
-        elif response is None and self._start_items_to_skip:
-            self._start_items_to_skip -= 1
-        else:
-            self._tally["start items"] += response is None
-            self._ledger.add_items([encode_item(item)])
-
-    def _item_error(self, response: Response | Failure | None, failure: Failure) -> None:
-        self._note_error(response, failure, "failed/error in a pipeline")
-
-    def _spider_error(self, response: Response | Failure | None, failure: Failure) -> None:
-        self._note_error(response, failure, "failed/error in the spider")
-
-    def _note_error(self, result: Response | Failure | None, failure: Failure, name: str) -> None:
-        """Scrapy only logs these, so a full disk or a database outage would look like success."""
-        if isinstance(failure.value, OSError) and failure.value.errno in _DISK_ERRORS:
-            self._on_write_failure(failure.value)
-        elif visit := self.visit_of(result):
-            visit.outcome, visit.transient = name, True
+            self._session.fail(error)

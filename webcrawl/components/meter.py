@@ -11,15 +11,14 @@ from webcrawl import clock
 from webcrawl.exchange import Exchange
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.state import CrawlState
-from webcrawl.frontier.visits import PAGE
+from webcrawl.outcome import Outcome, by_cause
 from webcrawl.storage import series
 from webcrawl.storage.failures import FailureLog, failures_path
-from webcrawl.terminal.summary import by_cause
 
 logger = logging.getLogger(__name__)
 
 LATENCY_SUM = "latency microseconds"
-_FILES = ("fetched/images", "fetched/videos", "fetched/PDFs", "fetched/other files")
+_FILES = (Outcome.IMAGE, Outcome.VIDEO, Outcome.PDF, Outcome.OTHER_FILE)
 #: The weight of the latest response in a host's latency.
 _SMOOTHING = 0.3
 
@@ -90,7 +89,7 @@ class Meter:
 
 def _totals(tally: Counter[str]) -> Counter[str]:
     totals = Counter({name: tally[name] for name in ("bytes", *series.BUCKETS)})
-    totals["pages"], totals["files"] = tally[PAGE], sum(tally[name] for name in _FILES)
+    totals["pages"], totals["files"] = tally[Outcome.PAGE], sum(tally[name] for name in _FILES)
     totals["unanswered"] = sum(by_cause(tally, "unanswered").values())
     for status, count in by_cause(tally, "responses").items():
         totals[f"{min(max(int(status) // 100, 2), 5)}xx"] += count

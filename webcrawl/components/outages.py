@@ -10,19 +10,25 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from webcrawl import clock
 from webcrawl.components import internals
+from webcrawl.components.failures import unanswered
 from webcrawl.components.robots import IS_ROBOTS
-from webcrawl.components.throttle import describe
+from webcrawl.components.startup.opening import Configurable
+from webcrawl.exchange import Exchange
 from webcrawl.frontier.hosts import Host
-from webcrawl.frontier.records import PAGES, SITEMAP, Entry
+from webcrawl.frontier.records import Entry
+from webcrawl.frontier.visit import Visit
 from webcrawl.lru import MB, LruDict, key_length
 from webcrawl.net.errors import FetchError
-from webcrawl.politeness.delays import strike_for_error
+from webcrawl.outcome import Outcome
+from webcrawl.politeness.delays import strike_for_error, strike_for_status
 from webcrawl.politeness.health import (
+    BLOCKS,
     CHALLENGE,
     is_challenge,
     note_failure,
@@ -34,10 +40,9 @@ from webcrawl.urls import origin_of
 
 logger = logging.getLogger(__name__)
 
-#: Marks a probe, in `meta`. It is neither archived nor held against its host.
+#: Marks a probe, in `meta`. It is neither archived nor counted against its host.
 IS_PROBE = "is_probe"
-#: Marks a request that failed only by its draw from a pool of proxies. Its retry needs no probe.
-HAD_DEAD_PROXY = "_had_dead_proxy"
+_WAS_BLOCKED = "was_blocked"
 NO_FILE_HANDLES, NO_NETWORK = "out of file handles", "no network"
 
 _REMIND_AFTER = 60
@@ -54,16 +59,20 @@ _PROBE_META = {
     "download_keep_truncated": True,
 }
 #: What a probe takes from the request that it goes before, so that it is treated alike.
-_ROUTE = "proxy", "_auth_proxy", "bindaddress", "cookiejar", "download_handler", "download_timeout"
+_ROUTE = *internals.PROXY_KEYS, "bindaddress", "cookiejar", "download_handler", "download_timeout"
 _ABOUT_ONE_URL = b"If-", b"Content-", b"Range"
 #: These never reach the server, so there is no load to take off it.
 _UNSENT = frozenset({"dns", "refused", "proxy"})
 
 
 class Outages:
-    def __init__(self, crawler: Crawler, *, patient: bool) -> None:
-        """If `patient`, URLs get their tries again for as long as other retries succeed."""
-        self._crawler, self._patient = crawler, patient
+    """Keeps a host's `Health`. A `visit` is given if the failure may be about its URL alone."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        #: Our own spiders' URLs get their tries again for as long as other retries succeed.
+        self._persists = isinstance(crawler.spider, Configurable)
+        self._retries_blocks = self._persists and crawler.settings.getbool("RETRY_ENABLED")
         self._answered_at = self._remind_at = 0.0
         #: The proxy through which each origin last answered.
         self._live_proxies = LruDict[str, str](MB, key_length)
@@ -73,36 +82,61 @@ class Outages:
         self._witnesses: deque[tuple[str, str, str | None]] = deque(maxlen=3)
         self._network_check: asyncio.Task[bool] | None = None
 
-    def answered(self, host: Host, request: Request, status: int, entry: Entry | None) -> None:
-        """For an answer that is no failure. `entry` is there if the request was scheduled."""
+    def note_head(
+        self, host: Host, request: Request, exchange: Exchange, visit: Visit | None
+    ) -> None:
+        if failure := _failure_of(request, exchange):
+            _failed(host, exchange.url, *failure, visit)
+
+    def note_body(
+        self, host: Host, request: Request, exchange: Exchange, body: bytes, visit: Visit | None
+    ) -> None:
+        if IS_PROBE in request.meta or _failure_of(request, exchange):
+            return
+        if visit and is_challenge(exchange.headers, body):
+            _failed(host, exchange.url, CHALLENGE, 0, visit)
+        elif not status_failure(exchange.status):
+            self._answered(host, request, exchange.status, visit.lease.entry if visit else None)
+
+    def retry_if_blocked(self, visit: Visit, request: Request) -> Request | None:
+        """One answer cannot tell a page that is forbidden from the start of a block."""
+        meta, (host, _, entry) = request.meta, visit.lease
+        tries = meta.get("retry_times", 0)
+        may_be_block = visit.failure in BLOCKS and host.health.good
+        is_safe = request.method == "GET" and not meta.get("dont_retry")
+        if not (may_be_block and is_safe and self._retries_blocks):
+            return None
+        if tries and meta.get(_WAS_BLOCKED) and not host.health.take_spare_try(entry.failures):
+            return None
+        meta[_WAS_BLOCKED], spider, reason = True, self._crawler.spider, str(visit.failure)
+        assert spider is not None
+        return get_retry_request(request, spider=spider, reason=reason, max_retry_times=tries + 1)
+
+    def _answered(self, host: Host, request: Request, status: int, entry: Entry | None) -> None:
         self._answered_at, health = clock.now(), host.health
         if (proxy := request.meta.get("proxy")) and entry:
             self._live_proxies.keep(origin_of(entry.url), proxy)
             self._dead_proxies = 0
         if entry and (status < 300 or status == 304) and request.method == "GET":
             # Files are often served while the application behind the pages is down.
-            if not host.pages or (entry.lane == PAGES and SITEMAP not in (entry.hints or ())):
+            if not host.pages or entry.is_page:
                 if health.down_since:
                     logger.info("%s is answering again", host.name)
                 health.gave(
-                    entry.url, self._answered_at, at_retry=self._patient and entry.failures > 0
+                    entry.url, self._answered_at, at_retry=self._persists and entry.failures > 0
                 )
             if not self._witnesses or self._witnesses[-1][0] != host.name:
                 self._witnesses.append((host.name, entry.url, proxy))
         elif not health.good:
             health.clear()
 
-    @staticmethod
-    def failed(host: Host, url: str, cause: str, strike: float, entry: Entry | None) -> None:
-        """With an `entry`, the failure may be about its URL alone."""
-        if host.pages and not host.health.successes:  # its record names no page to probe
-            host.health.gave(f"{origin_of(url)}/", clock.now())
-        first_try = entry is not None and not entry.failures
-        note_failure(host, url, cause, strike, clock.now(), first_try=first_try)
-
-    async def unanswered(
-        self, host: Host, request: Request, url: str, error: FetchError, entry: Entry | None
+    async def note_error(
+        self, host: Host, request: Request, url: str, error: FetchError, visit: Visit | None
     ) -> None:
+        if IS_PROBE in request.meta:
+            return
+        if visit:
+            visit.failure = unanswered(error).cause
         health, is_new = host.health, not (host.health.good or host.pages)
         if is_new and (cause := await self._own_fault(host, error, request.meta.get("proxy"))):
             if clock.now() > self._remind_at:  # every new host meets it
@@ -117,7 +151,8 @@ class Outages:
             self._dead_proxies += 1
             live = self._live_proxies.get(origin_of(url))
             has_other = live not in (None, request.meta.get("proxy"))
-            request.meta[HAD_DEAD_PROXY] = has_other and self._dead_proxies < _MOST_DEAD_PROXIES
+            if visit and has_other and self._dead_proxies < _MOST_DEAD_PROXIES:
+                visit.failure = None  # only one proxy of a pool is dead, so a retry needs no probe
             return
         is_unsent = error.cause in _UNSENT
         strike = strike_for_error(error.cause, lasting=error.lasting)
@@ -125,7 +160,7 @@ class Outages:
         if error.cause == "proxy" or (is_unsent and not is_new) or IS_ROBOTS in request.meta:
             strike = 0
         is_about_url = not is_unsent and bool(host.traffic.latency)
-        self.failed(host, url, describe(error), strike, entry if is_about_url else None)
+        _failed(host, url, unanswered(error).cause, strike, visit if is_about_url else None)
 
     async def _own_fault(self, host: Host, error: FetchError, proxy: str | None) -> str | None:
         """Before a new host is given up: could any host have been reached?"""
@@ -144,7 +179,7 @@ class Outages:
             self._network_check = asyncio.create_task(self._any_answers(others, proxy))
         if await asyncio.shield(self._network_check):
             return None
-        return describe(error) if error.cause == "proxy" else NO_NETWORK
+        return unanswered(error).cause if error.cause == "proxy" else NO_NETWORK
 
     async def _any_answers(self, pages: list[str], proxy: str | None) -> bool:
         for origin in dict.fromkeys(map(origin_of, reversed(pages))):
@@ -183,17 +218,39 @@ class Outages:
             self._network_check.cancel()
 
 
+def _failure_of(request: Request, exchange: Exchange) -> tuple[str, float] | None:
+    """The cause and its strikes, if the answer is a failure that may pass."""
+    if IS_PROBE in request.meta or IS_ROBOTS in request.meta:
+        return None
+    if cause := status_failure(exchange.status):
+        return cause, strike_for_status(exchange.status)
+    if exchange.stalled:
+        return Outcome.TIMEOUT.cause, 1
+    # A file that is cut has no body here, and is continued at once.
+    is_cut = exchange.truncated == "disconnect" and exchange.body
+    return (Outcome.CONNECTION_LOST.cause, 0) if is_cut else None
+
+
+def _failed(host: Host, url: str, cause: str, strike: float, visit: Visit | None) -> None:
+    if host.pages and not host.health.successes:  # its record names no page to probe
+        host.health.gave(f"{origin_of(url)}/", clock.now())
+    if visit:
+        visit.failure = cause
+    first_try = visit is not None and not visit.lease.entry.failures
+    note_failure(host, url, cause, strike, clock.now(), first_try=first_try)
+
+
 def _probe(url: str, route: dict[str, Any]) -> Request:
     return Request(url, NO_CALLBACK, dont_filter=True, meta={**route, **_PROBE_META})
 
 
 def _failure_in(result: Response | BaseException) -> str | None:
     if isinstance(result, FetchError):
-        return describe(result)
+        return unanswered(result).cause
     if not isinstance(result, Response):  # a middleware or a handler of the user's has stepped in
         return None
     if "dataloss" in result.flags:
-        return "connection lost"
+        return Outcome.CONNECTION_LOST.cause
     headers = {name.lower(): values for name, values in result.headers.items()}
     return status_failure(result.status) or (
         CHALLENGE if is_challenge(headers, result.body) else None

@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-from urllib.parse import quote_from_bytes
-
 from scrapy import Request, Spider
-from scrapy.downloadermiddlewares import redirect
 from scrapy.http import Response
 
-from webcrawl.urls import normalize
-
-_ASCII = bytes(range(0x20, 0x7F))
-
-
-def location_of(response: Response) -> str | None:
-    """Bytes outside ASCII are escaped as they are, whatever encoding the server meant."""
-    location = response.headers.get("Location")
-    return normalize(quote_from_bytes(location, _ASCII), response.url) if location else None
+from webcrawl.components.internals import subclasses
+from webcrawl.components.responses import location_of
 
 
-class RedirectMiddleware(redirect.RedirectMiddleware):
+class RedirectMiddleware(subclasses.RedirectMiddleware):
     def process_response(
         self, request: Request, response: Response, spider: Spider | None = None
     ) -> Request | Response:
@@ -35,8 +25,3 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         if request.meta.get("verbatim_url") and result.url != target:
             return result.replace(url=target, parent_id=request.id)
         return result
-
-    def _spider_opened(self) -> None:
-        # `broad` sends no Referer, which is no cause for Scrapy's warning.
-        if self.crawler.settings.getbool("REFERER_ENABLED"):
-            super()._spider_opened()

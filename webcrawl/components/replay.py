@@ -14,12 +14,12 @@ from scrapy.http import Response
 
 from webcrawl import clock
 from webcrawl.components import internals
-from webcrawl.components.file_sink import KEEP, TOO_LARGE, size_limits, unwanted
+from webcrawl.components.failures import OutcomeError
+from webcrawl.components.file_sink import KEEP, UNWANTED, size_limits
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Session
 from webcrawl.components.startup import options
 from webcrawl.components.startup.opening import Configurable
-from webcrawl.components.throttle import OutcomeError
 from webcrawl.components.transport import Transport
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange
@@ -27,13 +27,12 @@ from webcrawl.extraction.file_formats import sniff_media
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import Entry
 from webcrawl.net.spool import SPILL_AT
+from webcrawl.outcome import Outcome
 from webcrawl.storage.captures import Capture, Captures
 from webcrawl.storage.warc import copy_payload
 from webcrawl.urls import normalize, origin_of
 
 logger = logging.getLogger(__name__)
-
-MISSING = "skipped/not in the archive"
 
 
 class Replay:
@@ -42,7 +41,9 @@ class Replay:
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
         self._crawler, self._session = crawler, Session.of(crawler)
-        self.captures = Captures(options.replay_folders(settings), self._session.folder.path)
+        self.captures = Captures(
+            options.replay_folders(settings), self._session.opening.folder.path
+        )
         self._transport = Transport(crawler)
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._reads_robots = isinstance(crawler.spider, Configurable)
@@ -56,17 +57,17 @@ class Replay:
         if request.url.startswith(("file:", "data:")):
             return None
         if (url := normalize(request.url)) is None:
-            raise OutcomeError(MISSING)
-        trip = self._session.trips.get(request.id)
-        if trip and self._reads_robots:
-            await self._read_robots(trip.visit.lease.host, origin_of(trip.url))
+            raise OutcomeError(Outcome.NOT_ARCHIVED)
+        visit = self._session.by_request.get(request.id)
+        if visit and self._reads_robots:
+            await self._read_robots(visit.lease.host, origin_of(visit.lease.entry.url))
         exchange = await self._find(request, url)
         if IS_ROBOTS in request.meta and (not exchange or exchange.status >= 400):
             return Response(request.url, 404)
         if exchange is None:
-            raise OutcomeError(MISSING)
-        if trip:
-            trip.visit.exchange = exchange
+            raise OutcomeError(Outcome.NOT_ARCHIVED)
+        if visit:
+            visit.exchange = exchange
         request.meta["download_latency"] = 0.0
         self._transport.check_whole(request, exchange.truncated)
         return self._transport.response(request, exchange)
@@ -82,14 +83,14 @@ class Replay:
                 capture = find(limit)
         except UserError as error:
             logger.warning("%s", error)
-            raise OutcomeError("failed/the archive is damaged") from None
+            raise OutcomeError(Outcome.DAMAGED_ARCHIVE) from None
         return capture.exchange if capture else None
 
     async def _spool(self, request: Request, capture: Capture, kind: str) -> Exchange:
         """A large file goes to disk, as it would online."""
         if kind not in request.meta[KEEP]:
-            raise OutcomeError(unwanted(kind))
-        exchange, partials = capture.exchange, self._session.partials
+            raise OutcomeError(UNWANTED[kind])
+        exchange, partials = capture.exchange, self._session.archive.partials
         try:
             path = partials.begin(exchange.url, None)
             await asyncio.to_thread(copy_payload, capture.folder, capture.position, path)
@@ -99,24 +100,23 @@ class Replay:
         limit = request.meta.get("download_maxsize", size_limits(self._crawler)[kind])
         if 0 < limit < path.stat().st_size:
             partials.discard(path)
-            raise OutcomeError(TOO_LARGE)
+            raise OutcomeError(Outcome.FILE_TOO_LARGE)
         return replace(exchange, body=b"", body_file=path, truncated=None)
 
     async def _read_robots(self, host: Host, origin: str) -> None:
         """For the sitemaps that it names. Its rules are moot, as the site is not asked."""
         robots = self._session.preflight.robots
-        if not robots.verdict(host, origin, clock.now()):
+        if not robots.get(host, origin, clock.now()):
             await robots.fetch(host, origin, {})
             host.clock.crawl_delay, host.clock.next_at, host.clock.parked = 0.0, 0.0, ""
 
     async def seed_every_page(self) -> None:
         session = self._session
         # Seeds proper are exempt from `allow` and `deny`, which are here to choose among them.
-        depth = int(bool(session.bounds.allow or session.bounds.deny))
+        depth = int(bool(session.opening.bounds.allow or session.opening.bounds.deny))
         for batch in self.captures.pages():
-            now = int(clock.now())
             for url in filter(None, map(normalize, batch)):
-                session.admission.admit(Entry(url, depth, found_at=now, seed=True))
+                session.admission.admit(Entry(url, depth, seed=True))
             internals.wake(self._crawler.engine)
             await asyncio.sleep(0)
 

@@ -14,14 +14,15 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from webcrawl import clock
-from webcrawl.components.redirects import location_of
-from webcrawl.components.throttle import OutcomeError, describe
+from webcrawl.components.failures import OutcomeError, unanswered
+from webcrawl.components.responses import location_of
 from webcrawl.frontier import keys
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import encode
-from webcrawl.frontier.store import Store
+from webcrawl.frontier.state import CrawlState
 from webcrawl.lru import LruDict
 from webcrawl.net.errors import FetchError
+from webcrawl.outcome import Group, Outcome
 from webcrawl.politeness.delays import (
     PARKING_SECONDS,
     STRIKES_TO_PARK,
@@ -36,23 +37,24 @@ logger = logging.getLogger(__name__)
 
 #: Marks the requests made here, in `meta`.
 IS_ROBOTS = "is_robots_txt"
-DISALLOWED = "skipped/robots.txt"
+OnFetch = list[Callable[[Host, str, RobotsRules], None]]
+
 _LIFETIME = 24 * 3600
 _REDIRECTS = 5
 _BYTES_IN_MEMORY = 64 * 2**20
 _decode = msgpack.Decoder(tuple[float, bytes, str]).decode
 
 
-class Verdict(NamedTuple):
+class RobotsFile(NamedTuple):
     expires: float
     rules: RobotsRules
     #: Set while the file cannot be had, which disallows everything.
     unreachable: str = ""
 
-    def refusal(self, url: str) -> str | None:
+    def refusal(self, url: str) -> Outcome | None:
         if self.unreachable:
-            return f"parked/{self.unreachable}"
-        return None if self.rules.allows(url) else DISALLOWED
+            return Group.PARKED.because(self.unreachable)
+        return None if self.rules.allows(url) else Outcome.ROBOTS_TXT
 
 
 class _NoAnswerError(Exception):
@@ -61,36 +63,36 @@ class _NoAnswerError(Exception):
 
 
 class Robots:
-    def __init__(self, crawler: Crawler, store: Store) -> None:
-        self._crawler, self._store = crawler, store
-        #: Told of a host whose file differs from its last copy.
-        self.on_change: Callable[[Host], None] = lambda _: None
+    """Keeps each file for a day. One that cannot be had disallows all, unless there is a copy."""
+
+    def __init__(self, crawler: Crawler, state: CrawlState, on_fetch: OnFetch) -> None:
+        self._crawler, self._store = crawler, state.frontier.store
+        self._kept_out, self._on_fetch = state.admission.kept_out, on_fetch
+        state.frontier.hooks.shards_changed.append(self._forget)
         settings = crawler.settings
         agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or settings["BOT_NAME"]
         self.agent: str = product_token(agent)
         self._opened_at = clock.now()
-        self._verdicts = LruDict[str, Verdict](_BYTES_IN_MEMORY, lambda o, v: len(o) + v.rules.size)
+        self._files = LruDict[str, RobotsFile](_BYTES_IN_MEMORY, lambda o, v: len(o) + v.rules.size)
         self._strikes: dict[str, float] = {}
-        #: Told of each origin whose rules have just been fetched.
-        self.listeners: list[Callable[[Host, str, RobotsRules], None]] = []
 
-    def forget(self, shards: set[int]) -> None:
-        self._verdicts.discard_if(lambda origin: shard_of(host_of(f"{origin}/")) in shards)
+    def _forget(self, shards: set[int]) -> None:
+        self._files.discard_if(lambda origin: shard_of(host_of(f"{origin}/")) in shards)
 
-    def verdict(self, host: Host, origin: str, now: float) -> Verdict | None:
+    def get(self, host: Host, origin: str, now: float) -> RobotsFile | None:
         """None if it has to be fetched."""
-        verdict = self._verdicts.recall(origin)
-        if verdict is None and (saved := self._store.get(self._key(host, origin))):
+        file = self._files.recall(origin)
+        if file is None and (saved := self._store.get(self._key(host, origin))):
             fetched_at, body, unreachable = _decode(saved)
             if unreachable and fetched_at < self._opened_at:  # each run tries afresh
                 return None
             if fetched_at > now:  # the system's clock has been set back
                 return None
-            verdict = self._remember(origin, fetched_at, body, unreachable)
-        return verdict if verdict and now < verdict.expires else None
+            file = self._remember(origin, fetched_at, body, unreachable)
+        return file if file and now < file.expires else None
 
     async def fetch(self, host: Host, origin: str, meta: dict[str, Any]) -> None:
-        """Make one attempt. If it leaves no verdict, the host is backed off for another."""
+        """Make one attempt. If that settles nothing, the host is backed off for another."""
         key, body, unreachable = self._key(host, origin), b"", ""
         _, earlier, cause = _decode(saved) if (saved := self._store.get(key)) else (0.0, b"", "")
         has_copy = bool(saved) and not cause
@@ -115,8 +117,8 @@ class Robots:
             host.politeness.set_crawl_delay(host.clock, rules.crawl_delay)
         if not unreachable:
             if has_copy and body != earlier:
-                self.on_change(host)
-            for listener in self.listeners:
+                self._kept_out.review_robots(host)
+            for listener in self._on_fetch:
                 listener(host, origin, rules)
 
     def _tries_again(self, host: Host, origin: str, failure: _NoAnswerError) -> bool:
@@ -133,7 +135,7 @@ class Robots:
         """Have the file fetched again before the origin's next page."""
         if saved := self._store.get(key := self._key(host, origin)):
             self._store.put(key, encode((0.0, *_decode(saved)[1:])))
-            self._verdicts.pop(origin, None)
+            self._files.pop(origin, None)
 
     async def _download(self, url: str, meta: dict[str, Any]) -> bytes:
         for _ in range(_REDIRECTS + 1):
@@ -158,16 +160,18 @@ class Robots:
                 raise
             if isinstance(cause := error.__cause__, FetchError):
                 strike = max(2, strike_for_error(cause.cause, lasting=cause.lasting))
-                raise _NoAnswerError(describe(cause), strike) from error
+                raise _NoAnswerError(unanswered(cause).cause, strike) from error
             if isinstance(error, IgnoreRequest) and not isinstance(error, OutcomeError):
                 return Response(url, 404)  # the user's middleware has withheld the file
             raise _NoAnswerError(f"robots.txt: {error or type(error).__name__}", 2) from error
 
-    def _remember(self, origin: str, fetched_at: float, body: bytes, unreachable: str) -> Verdict:
+    def _remember(
+        self, origin: str, fetched_at: float, body: bytes, unreachable: str
+    ) -> RobotsFile:
         # Half the parking time, so that it has expired when the origin's URLs come back.
         expires = fetched_at + (PARKING_SECONDS / 2 if unreachable else _LIFETIME)
-        verdict = Verdict(expires, RobotsRules(body, self.agent), unreachable)
-        return self._verdicts.keep(origin, verdict)
+        file = RobotsFile(expires, RobotsRules(body, self.agent), unreachable)
+        return self._files.keep(origin, file)
 
     @staticmethod
     def _key(host: Host, origin: str) -> bytes:

@@ -28,10 +28,10 @@ class SpiderState:
         return cls(crawler)
 
     async def _load(self, spider: Spider) -> None:
-        saved = self._session.checkpoint.notes.get("spider state")
+        saved = self._session.notes.get("spider state")
         spider.state = decode_value(saved) if saved else {}
         self._spider = spider
-        self._session.savers.append(self._save)
+        self._session.hooks.save.append(self._save)
         await self._crawler.signals.send_catch_log_async(
             signals.spider_state_loaded, state=spider.state
         )
@@ -40,7 +40,7 @@ class SpiderState:
         state = self._spider.state
         self._crawler.signals.send_catch_log(signals.spider_state_saving, state=state)
         try:
-            self._session.checkpoint.notes["spider state"] = encode_value(state)
+            self._session.notes["spider state"] = encode_value(state)
         except UnstorableError as error:
             if not self._reported:
                 logger.error("spider.state cannot be saved: %s", error)

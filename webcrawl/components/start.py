@@ -14,6 +14,7 @@ from scrapy.exceptions import NotSupported
 from scrapy.http import Response
 
 from webcrawl.components.robots import IS_ROBOTS
+from webcrawl.components.run import Run
 from webcrawl.components.session import Session
 from webcrawl.components.startup.opening import Configurable
 from webcrawl.shards import shard_of
@@ -64,10 +65,7 @@ class SeedingMiddleware:
 
     def _finish(self) -> None:
         asker.set(None)
-        if team := self._session.team:
-            team.seeding = False
-        else:
-            self._session.set_seeding(False)
+        Run.of(self._crawler).finish_seeding()
 
 
 class SeedHosts:
@@ -75,7 +73,7 @@ class SeedHosts:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
-        self._session.state.shard_listeners.append(self._seed_start_urls)
+        self._session.hooks.shards_changed.append(self._seed_start_urls)
         crawler.signals.connect(self._opened, signals.spider_opened)
 
     @classmethod
@@ -94,13 +92,13 @@ class SeedHosts:
         origins = {"/".join(url.split("/", 3)[:3]) for url in urls if isinstance(url, str)}
         for origin in filter(None, map(normalize, origins)):
             if shard_of(name := host_of(origin)) in shards:
-                self._session.admission.mark_seed(frontier.hosts[name], origin)
+                self._session.admission.scope.add_seed(frontier.hosts[name], origin)
 
     def process_request(self, request: Request) -> None:
         if _is_awaited_seed(self._crawler, request) and (url := normalize(request.url)):
             frontier, name = self._session.frontier, host_of(url)
             if shard_of(name) in frontier.shards:
-                self._session.admission.mark_seed(frontier.hosts[name], url)
+                self._session.admission.scope.add_seed(frontier.hosts[name], url)
             else:
                 frontier.hosts[name].seeded = True
 
@@ -115,7 +113,7 @@ class SeedFiles(FileDownloadHandler):
     """Reads a `file:` URL that is a seed, and none that a page could have named."""
 
     async def download_request(self, request: Request) -> Response:
-        trip = Session.of(self.crawler).trips.get(request.id)
-        if not (trip.visit.lease.entry.seed if trip else _is_awaited_seed(self.crawler, request)):
+        visit = Session.of(self.crawler).by_request.get(request.id)
+        if not (visit.lease.entry.seed if visit else _is_awaited_seed(self.crawler, request)):
             raise NotSupported("A file: URL must be a start URL, unless DOWNLOAD_HANDLERS has file")
         return await super().download_request(request)

@@ -8,7 +8,6 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, cast
 
-from pydispatch.dispatcher import getAllReceivers
 from scrapy import Request, exceptions, signals
 from scrapy.crawler import Crawler
 from scrapy.http import BodyFileResponse, Headers, Response
@@ -16,14 +15,10 @@ from scrapy.responsetypes import responsetypes
 from twisted.python.failure import Failure
 
 from webcrawl import clock
-from webcrawl.components.file_sink import (
-    KEEP,
-    FileSink,
-    SpooledResponse,
-    body_of,
-    size_limits,
-    start_of,
-)
+from webcrawl.components.bodies import share_of_memory
+from webcrawl.components.file_sink import KEEP, FileSink, size_limits
+from webcrawl.components.internals.signals import has_receivers
+from webcrawl.components.responses import SpooledResponse, body_of, start_of
 from webcrawl.components.session import Session
 from webcrawl.components.startup.options import socket_limits
 from webcrawl.exchange import Exchange
@@ -39,6 +34,8 @@ _SCRAPY_ERRORS: dict[str, type[Exception]] = {
     "timeout": exceptions.DownloadTimeoutError,
 }
 _UNLIMITED = 2**62
+#: In `meta`: the StopDownload that a signal's receiver has raised.
+_STOP = "stop_download"
 _parse_address = lru_cache(4096)(ip_address)
 _class_for_type = memoized(2**20)(responsetypes.from_content_type)
 
@@ -49,6 +46,8 @@ def scrapy_error(error: FetchError) -> Exception:
 
 
 class Transport:
+    """Gives the responses and the exceptions that Scrapy's own handlers would."""
+
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
         self._crawler = crawler
@@ -63,7 +62,7 @@ class Transport:
         self._keep_truncated = settings.getbool("DOWNLOAD_KEEP_TRUNCATED")
         self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._retries = settings.getint("RETRY_TIMES") * settings.getbool("RETRY_ENABLED")
-        self._size_limits = size_limits(crawler)
+        self._size_limits, self._spill_at = size_limits(crawler), share_of_memory(settings)
         self._session = Session.of(crawler)
         #: By request id, from `fetch` to `check_whole`.
         self._errors: dict[int, Exception] = {}
@@ -91,8 +90,8 @@ class Transport:
             max_bytes=self._limit(meta),
             bind_address=bind_address[0] if isinstance(bind_address, tuple) else bind_address,
             lenient=lenient,
-            spill_to=self._session.partials.scratch,
-            spill_at=self._session.trips.memory.share,
+            spill_to=self._session.archive.partials.scratch,
+            spill_at=self._spill_at,
         )
         if has_receivers(self._crawler, signals.headers_received):
             call.on_head = lambda _, headers: self._announce(
@@ -135,7 +134,7 @@ class Transport:
             signal, request=request, spider=self._crawler.spider, **details
         ):
             if isinstance(result, Failure) and isinstance(result.value, exceptions.StopDownload):
-                request.meta["_stop_download"] = result.value
+                request.meta[_STOP] = result.value
                 return True
         return False
 
@@ -144,7 +143,7 @@ class Transport:
         meta = request.meta
         if self._errors and (error := self._errors.pop(request.id, None)):
             raise error
-        if truncated is None or "_stop_download" in meta:
+        if truncated is None or _STOP in meta:
             return
         keep = meta.get("download_keep_truncated", self._keep_truncated)
         retries = meta.get("max_retry_times", self._retries) if self._retries else 0
@@ -192,7 +191,7 @@ class Transport:
             request.meta["dont_cache"] = True
         if target := request.meta.get("body_file"):
             response = self._in_file(response, Path(target))
-        if stop := request.meta.pop("_stop_download", None):
+        if stop := request.meta.pop(_STOP, None):
             response.flags.append("download_stopped")
             if stop.fail:
                 stop.response = response
@@ -203,7 +202,7 @@ class Transport:
         """Honour Scrapy's `body_file` meta key."""
         if isinstance(body := body_of(response), Path):
             shutil.move(body, target)
-            self._session.partials.discard(body)
+            self._session.archive.partials.discard(body)
         else:
             target.write_bytes(body)
         names = (name for name in Response.attributes if name != "body")
@@ -211,10 +210,6 @@ class Transport:
 
     async def close(self) -> None:
         await self._client.close()
-
-
-def has_receivers(crawler: Crawler, signal: object) -> bool:
-    return next(iter(getAllReceivers(crawler, signal)), None) is not None
 
 
 def _headers(by_name: dict[bytes, list[bytes]]) -> Headers:

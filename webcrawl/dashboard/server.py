@@ -19,8 +19,8 @@ from webcrawl.dashboard.files import Files
 from webcrawl.dashboard.folders import Folders, Totals
 from webcrawl.dashboard.query import Query
 from webcrawl.errors import UserError
+from webcrawl.outcome import by_cause
 from webcrawl.reading import Crawl
-from webcrawl.terminal.summary import by_cause
 
 _View = Callable[[Folders, Totals, Query], views.Variables]
 
@@ -52,7 +52,11 @@ class Dashboard:
         )
         for show in text.number, text.size, text.duration, text.moment, text.direction:
             templates.filters[show.__name__] = show
-        templates.filters |= {"url_parts": text.url_parts, "gist": text.text, "by_cause": by_cause}
+        templates.filters |= {
+            "url_parts": text.url_parts,
+            "gist": text.excerpt,
+            "by_cause": by_cause,
+        }
         templates.filters["page_of"] = lambda url: f"/url?{urlencode({'url': url})}"
         templates.globals |= {"files": self._files, "crawl_name": self._folders.name}
 

@@ -13,9 +13,9 @@ from webcrawl.dashboard.folders import Folders, Totals
 from webcrawl.dashboard.hosts import COLUMNS
 from webcrawl.dashboard.query import Query
 from webcrawl.errors import UserError
+from webcrawl.outcome import by_cause
 from webcrawl.seeds.typed_urls import to_url
 from webcrawl.storage.failures import latest_failures
-from webcrawl.terminal.summary import by_cause, parked_urls
 
 Variables = dict[str, Any]
 
@@ -69,7 +69,7 @@ def problems(folders: Folders, totals: Totals, query: Query) -> Variables:
         "table": table,
         "traps": traps[end - _HOSTS_A_PAGE : end],
         "failed": by_cause(totals.status.tally, "failed"),
-        "parked": parked_urls(totals.status),
+        "parked": totals.status.parked_urls(),
         "examples": latest_failures(folders.paths("activity/*.failures.json")),
     }
 

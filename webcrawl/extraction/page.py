@@ -57,7 +57,7 @@ class Document:
         robots_tags: Sequence[bytes] = (),
         agent: str = "webcrawl",
     ) -> None:
-        self.url = url
+        self.url, self.body, self.content_type = url, body, content_type
         self.truncated: str | None = None
         self._is_html = sniff_kind(body, content_type) != "text"
         self.source, self.encoding = decode_page(body, content_type, url, is_html=self._is_html)

@@ -1,1 +1,1 @@
-"""What `broad` does besides following links. Each module holds one `Feature`."""
+"""What a seeded spider does besides following links. Each folder holds one `Feature`."""

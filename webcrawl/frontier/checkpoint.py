@@ -10,77 +10,21 @@ from __future__ import annotations
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
-
-from msgspec import Struct, msgpack
+from contextlib import suppress
 
 from webcrawl import clock
-from webcrawl.components.startup.logged_items import LoggedItems
-from webcrawl.frontier import keys
 from webcrawl.frontier.records import encode
-from webcrawl.frontier.store import Changes, Store
+from webcrawl.frontier.store import Store
+from webcrawl.storage.commits import COMMIT_KEY, Commit, rolled_back
 from webcrawl.storage.damage import DamageError
+from webcrawl.storage.database import Changes
 from webcrawl.storage.folder import CrawlFolder, Status
-from webcrawl.storage.outputs import Outputs, sizes_on_disk
-
-
-class Commit(Struct):
-    """What a store keeps of its last commit."""
-
-    lengths: dict[str, int] = {}
-    tally: dict[str, int] = {}
-    notes: dict[str, bytes] = {}
-    number: int = 0
-    repaired_at: float = 0.0
-
-    @classmethod
-    def of(cls, store: Store) -> Commit:
-        value = store.get(keys.CHECKPOINT)
-        return msgpack.decode(value, type=cls) if value else cls()
-
-    def status(self, at: float = 0.0) -> Status:
-        return Status(
-            at, self.lengths, self.tally, commit=self.number, repaired_at=self.repaired_at
-        )
-
-    def is_behind(self, status: Status) -> bool:
-        """Whether `status` tells of a later commit."""
-        if status.repaired_at != self.repaired_at:  # a repair may have shortened the files
-            return status.repaired_at > self.repaired_at
-        return self.number < status.commit or any(
-            length > self.lengths.get(name, 0) for name, length in status.lengths.items()
-        )
-
-
-def open_to_read(folder: CrawlFolder, writer: str) -> Store:
-    """Opening a store to write would make one that is missing, and drop what a cut log holds."""
-    path = folder.state_path(writer)
-    for part in path.parent, path:
-        if not part.exists():
-            raise DamageError(folder.path, f"{part} is missing")
-    return Store(path, read_only=True)
-
-
-def read_commit(folder: CrawlFolder, writer: str) -> Commit:
-    with closing(open_to_read(folder, writer)) as store:
-        return Commit.of(store)
-
-
-def last_statuses(folder: CrawlFolder) -> dict[str, Status]:
-    """Where a status is lost, the store is asked."""
-    statuses = folder.statuses()
-    if not folder.is_claimed():  # or a writer may be short of its first commit
-        for writer in sizes_on_disk(folder.path).keys() - statuses.keys():
-            statuses[writer] = read_commit(folder, writer).status()
-    return statuses
-
-
-def rolled_back(folder: CrawlFolder, writer: str, witness: str) -> DamageError:
-    cause = f"{folder.state_path(writer)} lacks commits that {witness} tells of"
-    return DamageError(folder.path, f"{cause}: its files were cut, or it is an older copy")
+from webcrawl.storage.outputs import Outputs
 
 
 class Checkpoint:
+    """Opens a writer's store and files as of its last commit, and makes the next ones."""
+
     def __init__(self, folder: CrawlFolder, writer: str) -> None:
         self._folder, self.writer = folder, writer
         path = folder.state_path(writer)
@@ -97,8 +41,6 @@ class Checkpoint:
         self.notes = saved.notes
         #: As of the last commit.
         self.status = saved.status()
-        if held := LoggedItems(self.store, self.tally):
-            self.outputs.holds_item = held.take
 
     async def commit(
         self, status: Status, before_writing: Callable[[Changes], Awaitable[None]] | None = None
@@ -126,7 +68,7 @@ class Checkpoint:
         status.tally = {name: count for name, count in self.tally.items() if count}
         status.commit, status.repaired_at = self.status.commit + 1, self.status.repaired_at
         saved = Commit(status.lengths, status.tally, self.notes, status.commit, status.repaired_at)
-        self.store.put(keys.CHECKPOINT, encode(saved))
+        self.store.put(COMMIT_KEY, encode(saved))
         return self.store.seal()
 
     def _publish(self, status: Status) -> None:

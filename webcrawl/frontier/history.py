@@ -6,19 +6,22 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+from msgspec import msgpack
 
 from webcrawl.errors import UserError
-from webcrawl.features.traps import records as trap_records
-from webcrawl.features.traps.records import TrapRecords
 from webcrawl.frontier import keys
 from webcrawl.frontier.hosts import HostRecord, decode_host
-from webcrawl.frontier.records import State, UrlRecord, decode_entry, decode_url
+from webcrawl.frontier.records import UrlRecord, decode_entry, decode_url
 from webcrawl.frontier.store import Store
 from webcrawl.storage.damage import DamageError
 from webcrawl.storage.folder import CrawlFolder
 
 _ATTEMPTS = 5
+_decode_decisions = msgpack.Decoder(tuple[str, list[str]]).decode
+#: A URL in a trap: its entry, the pattern or parameter, and the cause.
+_decode_trapped = msgpack.Decoder(tuple[Any, str, str]).decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +79,7 @@ class History:
     def decisions(self) -> Iterator[tuple[str, list[str]]]:
         """Each host that has retired patterns or ignored parameters, with their names."""
         for store in self._stores:
-            yield from trap_records.decisions(store)
+            yield from decisions(store)
 
     def _read(self, key: bytes) -> Known | None:
         found = [(store, decode_url(saved)) for store in self._stores if (saved := store.get(key))]
@@ -84,15 +87,21 @@ class History:
             return None
         # While a shard moves, two stores have it.
         store, record = max(found, key=lambda pair: pair[1].fetched_at)
-        host_id, parked = key[1:10], ""
+        host_id, parked = key[keys.HOST], ""
         if record.place and (queued := store.get(keys.QUEUES + host_id + record.place)):
             record = UrlRecord.of(decode_entry(queued), record.state)
             if host := store.get(keys.HOSTS + host_id):
                 parked = decode_host(host).clock.parked
-        turned_away = record.state in (State.REFUSED, State.SKIPPED)
-        held = TrapRecords(store).held(key) if turned_away else None
-        decision = held.decision if held and held.reason == record.cause else None
-        return Known(key, record, decision, parked)
+        decision = cause = None
+        if trapped := store.get(keys.trap_key(keys.TRAPPED, key)):
+            _, decision, cause = _decode_trapped(trapped)
+        return Known(key, record, decision if cause and cause == record.cause else None, parked)
+
+
+def decisions(store: Store) -> Iterator[tuple[str, list[str]]]:
+    for shard in range(256):
+        for _, value in store.scan(keys.shard_prefix(keys.TRAPS, shard) + keys.DECISIONS):
+            yield _decode_decisions(value)
 
 
 def _open(path: Path) -> Store:

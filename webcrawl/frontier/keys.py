@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from xxhash import xxh3_64_digest
 
+from webcrawl.lru import MB, memoized
 from webcrawl.shards import shard_of
 from webcrawl.urls import canonical, host_of
 
@@ -32,14 +33,23 @@ VERSIONS = b"v"
 UNDECIDED = b"w"
 RENDERINGS = b"x"
 
+#: For users' features, with a section for each name.
+CUSTOM = b"z"
 SHARDED_TABLES = [bytes((letter,)) for letter in b"abcdefghijklmnopqrstuvwxyz"]
 
-# These belong to one writer and its files, not to a shard.
-CHECKPOINT = b"C"
+# These belong to one writer and its files, not to a shard. "C" is its last commit.
 FILES = b"F"
 LOGGED_ITEMS = b"I"
 LAST_TRANSACTION = b"L"
 PAYLOADS = b"P"
+
+#: The sections of TRAPS, which also holds what is learned of each host's sitemaps.
+EVIDENCE, DECISIONS, TRAPPED, NOTHING_NEW, VARIANTS, SITEMAPS = (bytes([c]) for c in b"ldhbvs")
+
+#: The parts of a key. A host's id is its shard's number and a hash of its name.
+SHARD, HOST = 1, slice(1, 10)
+AFTER_TABLE, AFTER_SHARD, AFTER_HOST = slice(1, None), slice(2, None), slice(10, None)
+ID_SHARD = 0
 
 _PRIORITY_BIAS = 2**63 - 1
 _SERIAL_BYTES = 5
@@ -49,8 +59,8 @@ def digest(text: str) -> bytes:
     return xxh3_64_digest(text.encode(errors="surrogatepass"))
 
 
+@memoized(8 * MB)
 def host_id(name: str) -> bytes:
-    """The shard's number and a hash of the name."""
     return bytes((shard_of(name),)) + digest(name)
 
 
@@ -66,6 +76,24 @@ def plain_key(url: str) -> bytes:
 
 def shard_prefix(table: bytes, shard: int) -> bytes:
     return table + bytes((shard,))
+
+
+def in_table(table: bytes, key: bytes) -> bytes:
+    """The key for the same URL or host in another table."""
+    return table + key[AFTER_TABLE]
+
+
+def in_section(table: bytes, section: bytes, subject: bytes) -> bytes:
+    """`subject` starts with a shard's number, which has to come before the section."""
+    return table + subject[:1] + section + subject[1:]
+
+
+def trap_key(section: bytes, url_key: bytes) -> bytes:
+    return in_section(TRAPS, section, url_key[AFTER_TABLE])
+
+
+def domain_id(shard: int, domain: str) -> bytes:
+    return bytes((shard,)) + digest(domain)
 
 
 def position(priority: int, serial: int) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, msgpack, structs
 
 from webcrawl.exchange import WarcPosition
-from webcrawl.features.ordering.importance import Inlinks
+from webcrawl.outcome import Group, Outcome
 
 encode = msgpack.Encoder().encode
 
@@ -22,6 +22,26 @@ SITEMAP = "sitemap"
 FORM = "form"
 #: What each failure takes off an entry's priority in its host's queue.
 BEHIND = 2**50
+#: From first to last: seeds (0), linked pages (minus their depth, or around ORDINARY if they are
+#: ranked), and pages that only a sitemap lists (just above LISTED).
+ORDINARY, LISTED = -(2**30), -(2**31) + 2000
+#: What twice the importance adds to a ranked page's priority.
+DOUBLING = 2**20
+
+
+class Inlinks(Struct, array_like=True, omit_defaults=True, gc=False):
+    """What the links to a URL say for it, where the crawl is ordered by that."""
+
+    #: From its own domain: links, weighted by their pages' importance, and the rank they pass on.
+    votes: int = 0
+    flow: int = 0
+    #: From other domains: a bit for each, and the most rank that one passed on.
+    domain_bits: int = 0
+    outside_flow: int = 0
+    #: The most that a link to it suggested that it is on the topic.
+    promise: int = 0
+    #: The first words that it was linked with. Kept only for a user's scoring function.
+    anchor: str = ""
 
 
 class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -43,15 +63,24 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
     seed: bool = False
     #: Queue it even if it has been seen.
     unfiltered: bool = False
-    #: How often it has been set aside.
     times_set_aside: int = 0
-    #: What links have said for it, where the crawl is ordered by that.
     inlinks: Inlinks | None = None
     #: It has been fetched before, and is to be checked for a change.
     revisit: bool = False
     #: The tries that have failed, and its host's `Health.successes` at the last of them.
     failures: int = 0
     failed_at: int = 0
+
+    @classmethod
+    def embed(
+        cls, url: str, kind: str | None, alt: str, page: str, depth: int, via: bytes
+    ) -> Entry:
+        """A file that the page at the URL `page` shows."""
+        return cls(url, depth, -depth, via, 0, MEDIA, {"referrer": page, "alt": alt, "media": kind})
+
+    @property
+    def is_page(self) -> bool:
+        return self.lane == PAGES and not (self.hints and SITEMAP in self.hints)
 
     @property
     def is_submission(self) -> bool:
@@ -67,7 +96,7 @@ class Signature(Struct, array_like=True, omit_defaults=True, gc=False):
 
     etag: bytes = b""
     last_modified: bytes = b""
-    #: Hashes of the decoded body, of a page's text and links, and of those without their noise.
+    #: Hashes of the decoded body, of a page's text and links, and of both without their noise.
     body: int = 0
     text: int = 0
     substance: int = 0
@@ -84,9 +113,13 @@ class State(IntEnum):
     FAILED = 3
     #: Kept out of the queue; it is judged again if it is found again.
     REFUSED = 4
-    #: Turned away when its turn came, as by robots.txt.
+    #: Kept out when its turn came, as by robots.txt.
     SKIPPED = 5
     SET_ASIDE = 6
+
+
+_GROUPS = {State.FETCHED: Group.FETCHED, State.FAILED: Group.FAILED}
+_GROUPS |= dict.fromkeys((State.REFUSED, State.SKIPPED), Group.SKIPPED)
 
 
 class UrlRecord(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -99,7 +132,7 @@ class UrlRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     url: str = ""
     via: bytes = b""
     found_at: int = 0
-    #: What it turned out to be, or why it failed or was turned away.
+    #: What it turned out to be, or why it failed or was kept out.
     cause: str = ""
     fetched_at: float = 0.0
     status: int = 0
@@ -121,6 +154,11 @@ class UrlRecord(Struct, array_like=True, omit_defaults=True, gc=False):
         if state is not State.REFUSED:
             record.priority, record.inlinks = entry.priority, entry.inlinks
         return record
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """Where it is counted, if its visit is over."""
+        return _GROUPS[self.state].because(self.cause) if self.state in _GROUPS else None
 
 
 class Archived(NamedTuple):

@@ -55,7 +55,7 @@ class SeenSet:
         self._scans.clear()
 
     def get(self, key: bytes) -> bytes | None:
-        shard = self._filters.get(key[1])
+        shard = self._filters.get(key[keys.SHARD])
         if shard is not None and key not in shard.bloom:
             return None
         return self._store.get(key)
@@ -63,7 +63,7 @@ class SeenSet:
     def add(self, key: bytes, value: bytes) -> None:
         """Record a key that `get` did not find."""
         self._store.put(key, value)
-        number = key[1]
+        number = key[keys.SHARD]
         if (shard := self._filters.get(number)) is not None:
             shard.bloom.add(key)
             shard.count += 1

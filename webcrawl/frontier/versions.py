@@ -8,17 +8,15 @@ from heapq import merge
 from msgspec import Struct, msgpack
 
 from webcrawl.exchange import WarcPosition
-from webcrawl.features.revisits.change_rates import DAY, Evidence
 from webcrawl.frontier import keys
 from webcrawl.frontier.history import History
 from webcrawl.frontier.records import UrlRecord
+from webcrawl.outcome import Outcome
 
 NEW, CHANGED, GONE, UNCHANGED, FAILED = "new", "changed", "gone", "unchanged", "failed"
 #: The kinds of fetch that are revisited. Listings give no items, but tell of changes elsewhere.
-LISTINGS = frozenset({"sitemaps", "feeds"})
-KINDS = LISTINGS | {"pages", "images", "videos", "PDFs"}
-
-_VERSIONS_KEPT, _CHECKS_KEPT = 20, 10
+LISTINGS = {Outcome.SITEMAP.cause, Outcome.FEED.cause}
+KINDS = LISTINGS | {o.cause for o in (Outcome.PAGE, Outcome.IMAGE, Outcome.VIDEO, Outcome.PDF)}
 
 
 class Check(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -33,8 +31,19 @@ class Check(Struct, array_like=True, omit_defaults=True, gc=False):
     #: Why it failed.
     cause: str = ""
 
+    @classmethod
+    def first(cls, record: UrlRecord) -> Check:
+        return cls(record.fetched_at, NEW, record.status, record.archived)
 
-class Tracked(Struct, array_like=True, omit_defaults=True):
+
+class Intervals(Struct, array_like=True, omit_defaults=True):
+    #: The sum of those in which a document did not change, and the latest in which it did.
+    quiet: float = 0.0
+    changed: list[float] = []
+    checks: int = 0
+
+
+class Versions(Struct, array_like=True, omit_defaults=True):
     """A document that is revisited."""
 
     kind: str
@@ -43,11 +52,11 @@ class Tracked(Struct, array_like=True, omit_defaults=True):
     #: The checks that gave a version or found it gone, and the others. Oldest first.
     versions: list[Check]
     checks: list[Check]
-    evidence: Evidence
+    evidence: Intervals
     #: When a check last succeeded, and how many have failed since.
     checked_at: float
     failures: int = 0
-    #: Its place in the agenda, unless it has been queued.
+    #: Its place among the documents that are due, unless it has been queued.
     tier: int = 0
     due: float | None = None
     queued: bool = False
@@ -59,39 +68,8 @@ class Tracked(Struct, array_like=True, omit_defaults=True):
     announced: bool = False
     false_alarms: int = 0
 
-    @classmethod
-    def of(cls, record: UrlRecord) -> Tracked:
-        first = Check(record.fetched_at, NEW, record.status, record.archived)
-        return cls(record.cause, record, [first], [], Evidence(), record.fetched_at)
 
-    @property
-    def gone(self) -> bool:
-        return self.versions[-1].outcome == GONE
-
-    @property
-    def tried_at(self) -> float:
-        return self.checks[-1].at if self.failures else self.checked_at
-
-    def note(self, check: Check) -> None:
-        if check.outcome in (UNCHANGED, FAILED):
-            self.checks = [*self.checks, check][-_CHECKS_KEPT:]
-        else:
-            self.versions = [*self.versions, check][-_VERSIONS_KEPT:]
-        if check.outcome == FAILED:
-            self.failures += 1
-            return
-        changed = check.outcome != UNCHANGED
-        if check.at >= self.checked_at:  # or the clock has gone back, and the interval is unknown
-            self.evidence.observe(check.at - self.checked_at, changed=changed)
-        self.false_alarms = 0 if changed else self.false_alarms + self.announced
-        self.checked_at, self.failures, self.announced = check.at, 0, False
-
-
-decode_tracked = msgpack.Decoder(Tracked).decode
-
-
-def tracked_key(url_key: bytes) -> bytes:
-    return keys.VERSIONS + url_key[1:]
+_decode = msgpack.Decoder(Versions).decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,13 +89,12 @@ class Timelines(History):
         """None unless `url`, which is normalised, has given a document."""
         if (known := self.find(url)) is None:
             return None
-        found = list(map(decode_tracked, self.saved(tracked_key(known.key))))
+        found = list(map(_decode, self.saved(keys.in_table(keys.VERSIONS, known.key))))
         if not found:
             is_document = known.record.signature and known.record.cause in KINDS
-            return Timeline(Tracked.of(known.record).versions) if is_document else None
+            return Timeline([Check.first(known.record)]) if is_document else None
         tracked = max(found, key=lambda tracked: tracked.checked_at)  # while a shard moves
         # Sorting would reorder the versions of a crawl whose clock went back.
         checks = list(merge(tracked.versions, tracked.checks, key=lambda check: check.at))
-        return Timeline(
-            checks, tracked.due, tracked.rate * DAY if tracked.evidence.checks else None
-        )
+        changes_a_day = tracked.rate * 86400 if tracked.evidence.checks else None
+        return Timeline(checks, tracked.due, changes_a_day)

@@ -15,8 +15,8 @@ from scrapy.http import Response
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.components.session import Session
 from webcrawl.mining.responses import sources
-from webcrawl.mining.spider import MiningSpider, count_unreadable
-from webcrawl.terminal.summary import by_cause
+from webcrawl.mining.spider import count_unreadable
+from webcrawl.outcome import by_cause
 
 #: Some spiders use data as keys.
 _MOST_FIELDS = 100
@@ -30,18 +30,18 @@ class FillRates:
         self._session = Session.of(crawler)
         counted = (key.partition("/") for key in self._session.tally)
         self._fields = {name: None for group, _, name in counted if group in ("filled", "empty")}
-        self._session.reporters.append(self._report)
+        self._session.hooks.report.append(self._report)
         crawler.signals.connect(self._item_scraped, signals.item_scraped)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         spider = crawler.spider
-        if isinstance(spider, SeededSpider) and not isinstance(spider, MiningSpider):
+        if isinstance(spider, SeededSpider) and spider.keeps_documents:
             raise NotConfigured  # broad has no selectors to break
         return cls(crawler)
 
     def _item_scraped(self, item: Any, response: Any) -> None:
-        if (visit := self._session.trips.visit_of(response)) is None:
+        if (visit := self._session.visit_of(response)) is None:
             return
         if type(item) is not dict:
             adapter = ItemAdapter(item)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from webcrawl.frontier.scope import matches
+from webcrawl.bounds import matches
 from webcrawl.mining.context import Markup
 from webcrawl.mining.rules import Field, Rules
 from webcrawl.mining.selectors import Columns, Query, Selection

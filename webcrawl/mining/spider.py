@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from itemadapter import ItemAdapter, is_item
 from scrapy.http import Response
-from scrapy.settings import BaseSettings
 
-from webcrawl.arguments import choice
+from webcrawl.bounds import Bounds
 from webcrawl.components.responses import header
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.components.session import Session
 from webcrawl.display import printable
-from webcrawl.extraction.page import PageLimits
 from webcrawl.extraction.sniffing import sniff_kind
-from webcrawl.extraction.text import find_extractor
-from webcrawl.frontier.scope import Bounds
-from webcrawl.frontier.visits import Visit
+from webcrawl.frontier.visit import Visit
+from webcrawl.lru import LruDict
 from webcrawl.mining.context import PageTooCostlyError
 from webcrawl.mining.responses import source_of
+from webcrawl.outcome import Group, Outcome
 from webcrawl.urls import resolve_all
 
 if TYPE_CHECKING:
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _EXAMPLES_LOGGED = 3
+_ROWS_REMEMBERED = 50_000
 
 
 class MiningSpider(SeededSpider):
@@ -39,32 +39,25 @@ class MiningSpider(SeededSpider):
     #: Values for the `-a` arguments that are not given, such as {"seeds": "https://…"}.
     defaults: dict[str, Any] = {}  # noqa: RUF012
 
-    @classmethod
-    def update_settings(cls, settings: BaseSettings) -> None:
-        # A refresh is one more link, and the page that holds it is mined.
-        settings.set("METAREFRESH_ENABLED", False, "spider")
-        super().update_settings(settings)
-
     def __init__(self, name: str | None = None, **arguments: Any) -> None:
         super().__init__(name, **{**self.defaults, **arguments})
         self._page_options: dict[str, Any] = {}
-        self._given = set(arguments)
-        self._extractor = "fast"
+        self.given = set(arguments)
+        self._rows: LruDict[int, None] = LruDict(_ROWS_REMEMBERED)
+        self.text_extractor = "fast"
 
     def configure(self, saved: dict[str, Any] | None) -> Bounds:
         # An argument that an earlier run was given holds, even where there is a default.
-        for key in self.defaults.keys() & (saved or {}).keys() - self._given:
+        for key in self.defaults.keys() & (saved or {}).keys() - self.given:
             del self.arguments[key]
-        extractors = "fast", "precise", "none"
-        self._extractor = choice("TEXT_EXTRACTOR", self.settings["TEXT_EXTRACTOR"], extractors)
-        if self._extractor != "none":
-            find_extractor(self._extractor)  # fail now if its library is missing
         return super().configure(saved)
 
     def open(self) -> None:
-        limits = (self.settings.getint(name) for name in ("PAGE_MAX_LINKS", "PAGE_MAX_NESTING"))
-        agent = self.session.preflight.robots.agent
-        self._page_options = {"limits": PageLimits(*limits), "agent": agent}
+        self._page_options = {
+            "limits": self.page_limits,
+            "agent": self.session.preflight.robots.agent,
+        }
+        super().open()
 
     def parse_page(self, response: Response) -> Iterable[Any]:
         """The items of one HTML page that came with a 2xx status."""
@@ -80,35 +73,56 @@ class MiningSpider(SeededSpider):
 
     def main_text(self, response: Response) -> str:
         """Without menus and footers, by the TEXT_EXTRACTOR setting."""
-        return "" if self._extractor == "none" else self.page(response).text(self._extractor)
+        return (
+            "" if self.text_extractor == "none" else self.page(response).text(self.text_extractor)
+        )
 
-    def parse(self, response: Response, **kwargs: Any) -> Iterable[Any]:
+    def parse(self, response: Response, **kwargs: Any) -> Any:
         visit = self.visit_of(response)
+        claimed = self.offer(visit, response) if visit else None
+        return self._mine(visit, response) if claimed is None else claimed
+
+    def _mine(self, visit: Visit | None, response: Response) -> Iterator[Any]:
         if not 200 <= response.status < 300:
             return
         if sniff_kind(response.body, header(response, b"Content-Type")) != "html":
             if visit:
-                visit.outcome = "fetched/other files"
+                visit.outcome = Outcome.OTHER_FILE
             return
         page = self.page(response)
         try:
             if page.truncated == "nesting":
                 raise PageTooCostlyError("nested too deeply")
-            # Links go first, so that a fault in reading a page does not cut off those behind it.
-            if visit:
-                self.follow(visit, self._resolved(self.links(response), page))
-            yield from self.parse_page(response) or ()
+            if visit is None:
+                yield from self.parse_page(response) or ()
+                return
+            links = self._resolved(self.links(response), page)
+            follows_all = links is page.links
+            try:
+                for row in self.parse_page(response) or ():
+                    visit.is_novel = visit.is_novel or self._is_new(row, response.url) or None
+                    yield row
+            finally:  # a fault in reading a page does not cut off those behind it
+                self.show(visit, response, page)
+                self.follow(visit, page.links if follows_all else links)
         except PageTooCostlyError as error:
             if visit is None:
                 raise
-            visit.outcome = f"failed/{error}"
+            visit.outcome = Group.FAILED.because(error)
             self.follow(visit, page.links)
-        if visit:
-            count_unreadable(self.session, visit, page)
+        count_unreadable(self.session, visit, page)
+
+    def _is_new(self, row: Any, url: str) -> bool:
+        """A page with a new row is no trap, however much its text is like the others'."""
+        fields = row if type(row) is dict else ItemAdapter(row) if is_item(row) else {"": row}
+        digest = hash(repr([value for value in fields.values() if value != url]))
+        is_new = digest not in self._rows
+        self._rows.keep(digest, None)
+        return is_new
 
     def visit_of(self, response: Response) -> Visit | None:
         """None in a unit test, where no crawl is running."""
-        return self.session.trips.visit_of(response) if self._page_options else None
+        return self.session.visit_of(response) if self._page_options else None
 
     @staticmethod
     def _resolved(links: Iterable[str], page: Source) -> list[str]:

@@ -8,6 +8,7 @@ from webcrawl.display import public, timestamp
 from webcrawl.errors import UserError
 from webcrawl.frontier.history import History, Known
 from webcrawl.frontier.records import State
+from webcrawl.outcome import EXPLANATIONS, Group, Outcome
 from webcrawl.seeds.typed_urls import shown, to_url, why_not
 from webcrawl.urls import host_of, route_of
 
@@ -21,20 +22,10 @@ _STATES = {
     State.SET_ASIDE: "set aside",
 }
 _ARGUMENT_BEHIND = {
-    "out of scope": "scope",
-    "matches deny": "deny",
-    "does not match allow": "allow",
-    "deeper than max_depth": "max_depth",
-}
-_OVERRIDE = "Resume with -a trust=REGEX or -a traps=off to fetch it."
-_RULES = {
-    "trap": "The pattern {} has stopped giving new content. " + _OVERRIDE,
-    "ignored parameter": "{} does not change the page, which is fetched already. " + _OVERRIDE,
-    "robots.txt": "The site's robots.txt disallows it.",
-    "private address": "Its host has a private address, outside ALLOWED_NETWORKS.",
-    "URL too long": "It is longer than URLLENGTH_LIMIT.",
-    "fruitless sitemaps": "Too many of the host's sitemaps in a row have listed nothing more.",
-    "fruitless feeds": "Too many of the host's feeds in a row have listed nothing new.",
+    Outcome.OUT_OF_SCOPE: "scope",
+    Outcome.DENIED: "deny",
+    Outcome.NOT_ALLOWED: "allow",
+    Outcome.TOO_DEEP: "max_depth",
 }
 
 
@@ -73,7 +64,7 @@ def _step(known: Known) -> dict[str, Any]:
 
 
 def _note(known: Known, arguments: dict[str, Any]) -> str | None:
-    state, cause = known.record.state, known.record.cause
+    state, outcome = known.record.state, Group.SKIPPED.because(known.record.cause)
     if state is State.SET_ASIDE:
         return "It is tried again later, or when the crawl is resumed."
     if known.parked:
@@ -81,10 +72,10 @@ def _note(known: Known, arguments: dict[str, Any]) -> str | None:
     if _STATES[state] == "queued":
         names = [name for name in ("max_pages", "max_pages_per_host") if arguments.get(name)]
     else:
-        names = [name for name in [_ARGUMENT_BEHIND.get(cause, "")] if name in arguments]
+        names = [name for name in [_ARGUMENT_BEHIND.get(outcome, "")] if name in arguments]
     if names:
         return "The crawl has " + " ".join(_as_given(name, arguments[name]) for name in names)
-    return _RULES[cause].format(known.decision) if cause in _RULES else None
+    return EXPLANATIONS[outcome].format(known.decision) if outcome in EXPLANATIONS else None
 
 
 def _as_given(name: str, value: Any) -> str:

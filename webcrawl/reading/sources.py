@@ -9,9 +9,9 @@ from typing import NamedTuple
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from webcrawl.frontier.checkpoint import last_statuses
 from webcrawl.reading.records import Item
 from webcrawl.storage import itemlog
+from webcrawl.storage.commits import last_statuses
 from webcrawl.storage.damage import DamageError
 from webcrawl.storage.folder import CrawlFolder, Status
 

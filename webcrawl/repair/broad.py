@@ -16,10 +16,9 @@ from msgspec.structs import replace
 from webcrawl.arguments import read_bounds
 from webcrawl.errors import UserError
 from webcrawl.extraction.page import Document
-from webcrawl.features.media.feature import wanted_kinds
-from webcrawl.features.ordering.importance import LISTED
+from webcrawl.features.media.embeds import embed_entries, wanted_kinds
 from webcrawl.features.revisits.comparison import signature_of
-from webcrawl.features.sitemaps.feature import IN_ROBOTS, LINKED, USUAL
+from webcrawl.features.sitemaps.entries import IN_ROBOTS, LINKED, USUAL, named_in, sitemap_entry
 from webcrawl.frontier import keys
 from webcrawl.frontier.admission import Admission
 from webcrawl.frontier.records import (
@@ -34,14 +33,16 @@ from webcrawl.frontier.records import (
 )
 from webcrawl.frontier.versions import GONE
 from webcrawl.lru import MB, LruDict, key_length
+from webcrawl.outcome import Group, Outcome, by_cause
 from webcrawl.politeness.robots import RobotsRules
 from webcrawl.repair.pages import parse, read_archived
-from webcrawl.repair.sources import CAUSES, HAS_LINKS, IS_TARGET, Answer, Logged, Sources
+from webcrawl.repair.sources import HAS_LINKS, IS_TARGET, OUTCOMES, Answer, Logged, Sources
 from webcrawl.repair.workers import AGAIN, Worker
 from webcrawl.seeds.reader import read_seeds
+from webcrawl.shards import spans_shards
 from webcrawl.storage.folder import Manifest
 from webcrawl.storage.links import PageLinks
-from webcrawl.urls import host_of, normalize, origin_of
+from webcrawl.urls import host_of, origin_of, registered_domain
 
 _MOST_REDIRECTS = 20
 _RECENT_BYTES = 4 * MB
@@ -68,9 +69,12 @@ class BroadFrontier:
         #: The pages whose images and other embeds cannot be known.
         self.unread_pages = 0
 
+    def _owner(self, key: bytes) -> Worker:
+        return self._owners[key[keys.SHARD]]
+
     def mark_documents(self) -> None:
         for key, logged in self._sources.documents():
-            worker = self._owners[key[1]]
+            worker = self._owner(key)
             fetched_at = datetime.fromisoformat(logged.fetched_at).timestamp()
             known = worker.record(key)
             is_known = known and known.signature and known.fetched_at >= fetched_at
@@ -85,7 +89,7 @@ class BroadFrontier:
             depth=logged.depth,
             url=logged.url,
             found_at=int(fetched_at),
-            cause=GONE if is_gone else CAUSES[logged.kind],
+            cause=GONE if is_gone else OUTCOMES[logged.kind].cause,
             fetched_at=fetched_at,
             status=logged.status,
             archived=logged.position,
@@ -124,16 +128,19 @@ class BroadFrontier:
                 on_bad(str(error))
 
     def _widen(self, url: str, *, is_seed: bool) -> None:
-        worker = self._owners[keys.plain_key(url)[1]]
+        worker = self._owner(keys.plain_key(url))
         admission, host = self._admissions[worker], worker.frontier.hosts[host_of(url)]
         if is_seed:
-            admission.mark_seed(host, url)
+            admission.scope.add_seed(host, url)
         elif self._bounds.scope != "web":
-            admission.widen_scope(host, url)
+            admission.scope.widen(host, url)
+        if spans_shards(host.name):
+            for shard, owner in self._owners.items():
+                self._admissions[owner].scope.add_domain(shard, registered_domain(host.name))
         worker.save_if_full()
 
     def follow_logged(self, page: PageLinks) -> None:
-        worker = self._owners[(key := keys.plain_key(page.url))[1]]
+        worker = self._owner(key := keys.plain_key(page.url))
         if (record := worker.record(key)) is None:  # the next run finds it, and reads it again
             return
         host = worker.frontier.hosts[host_of(page.url)]
@@ -142,7 +149,7 @@ class BroadFrontier:
             worker.frontier.promote(host, key, record, replace(entry, priority=AGAIN))
         depth, links = record.depth + 1, [url for url, _ in page.links]
         if self._bounds.max_depth is not None and depth > 1 and links:  # see `ShorterPaths`
-            worker.store.put(keys.KEPT_LINKS + key[1:], encode((1, links)))
+            worker.store.put(keys.in_table(keys.KEPT_LINKS, key), encode((1, links)))
         worker.save_if_full()
         for url in links:
             if self._recent.get(url, depth + 1) > depth:
@@ -151,7 +158,7 @@ class BroadFrontier:
 
     def read_document(self, key: bytes, logged: Logged) -> None:
         """The link log has neither a page's embeds nor its feeds, nor what a revisit compares."""
-        worker, depth = self._owners[key[1]], logged.depth + 1
+        worker, depth = self._owner(key), logged.depth + 1
         record = worker.record(key)
         if record is None or record.state is not State.FETCHED:
             return
@@ -169,14 +176,12 @@ class BroadFrontier:
         elif self._sources.is_marked(HAS_LINKS + key):
             self.unread_pages += 1
         elif not worker.is_sound:  # only the site can tell its links
-            worker.held.add(logged.url.encode())
+            worker.logged.add(logged.url.encode())
             worker.visit_again(key, record)
 
     def _add_embeds(self, page: Document, depth: int, via: bytes) -> None:
-        for url, (kind, alt) in page.embeds.items() if self._media else ():
-            if kind is None or kind in self._media:
-                hints = {"referrer": page.url, "alt": alt, "media": kind}
-                self._admit(Entry(url, depth, -depth, via, lane=MEDIA, hints=hints))
+        for entry in embed_entries(page, self._media, depth, via):
+            self._admit(entry)
         for url in page.feeds:
             self._add_sitemap(url, LINKED, depth, via)
 
@@ -188,14 +193,13 @@ class BroadFrontier:
         robots = self._sources.answer(keys.plain_key(f"{origin}/robots.txt"))
         if robots and (robots := self._chain(robots)[-1]).status == 200:
             _, body = read_archived(self._folder, robots.archived.position)
-            for name in RobotsRules(body, "").sitemaps:
-                if url := normalize(name, origin):
-                    self._add_sitemap(url, IN_ROBOTS, depth, via)
+            for url in named_in(RobotsRules(body, ""), origin):
+                self._add_sitemap(url, IN_ROBOTS, depth, via)
         self._add_sitemap(f"{origin}/sitemap.xml", USUAL, depth, via)
 
     def _add_sitemap(self, url: str, source: str, depth: int, via: bytes) -> None:
         if self._finds_sitemaps:
-            self._admit(Entry(url, depth, LISTED, via, hints={SITEMAP: source, "nesting": 0}))
+            self._admit(sitemap_entry(url, source, depth, via))
 
     def _chain(self, answer: Answer) -> list[Answer]:
         chain = [answer]
@@ -206,7 +210,7 @@ class BroadFrontier:
         return chain
 
     def _admit(self, entry: Entry) -> None:
-        worker = self._owners[(key := keys.plain_key(entry.url))[1]]
+        worker = self._owner(key := keys.plain_key(entry.url))
         worker.save_if_full()
         record, answer = worker.record(key), self._sources.answer(key)
         if record and record.signature and not record.via and 0 < entry.depth <= record.depth:
@@ -219,23 +223,29 @@ class BroadFrontier:
             worker.put_record(key, record := _record_without_item(entry, answer))
         elif not (record and record.state in (State.FETCHED, State.FAILED)):
             self._admissions[worker].admit_here(entry)
-        if is_redirect and answer and answer.location and record and record.cause == "redirects":
+        if (
+            is_redirect
+            and answer
+            and answer.location
+            and record
+            and record.outcome is Outcome.REDIRECT
+        ):
             self._admit(replace(entry, url=answer.location, via=key))
 
     def recount(self, workers: list[Worker]) -> None:
         """A page was counted by the worker that fetched it, which may no longer own its host."""
         for worker in workers:
-            fetched = (r.cause for _, r in worker.records() if r.state is State.FETCHED)
-            counts = Counter(f"fetched/{cause}" for cause in fetched)
-            for name in {*counts, *(name for name in worker.tally if name.startswith("fetched/"))}:
-                worker.tally[name] = counts[name]
+            counts = Counter(r.outcome for _, r in worker.records() if r.state is State.FETCHED)
+            for cause in by_cause(worker.tally, Group.FETCHED):
+                del worker.tally[Group.FETCHED.because(cause)]
+            worker.tally.update({outcome: count for outcome, count in counts.items() if outcome})
 
 
 def _record_without_item(entry: Entry, answer: Answer) -> UrlRecord:
     if answer.location:
-        record = UrlRecord.of(entry, State.FETCHED, "redirects")
+        record = UrlRecord.of(entry, State.FETCHED, Outcome.REDIRECT.cause)
     else:
-        record = UrlRecord.of(entry, State.FAILED, f"HTTP {answer.status}")
+        record = UrlRecord.of(entry, State.FAILED, Outcome.http_error(answer.status).cause)
     record.fetched_at, record.status = answer.date, answer.status
     record.archived, record.checksum = answer.archived.position, answer.archived.checksum
     return record

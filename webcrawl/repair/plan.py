@@ -11,8 +11,9 @@ from msgspec import Struct
 
 from webcrawl.components.startup.integrity import Evidence
 from webcrawl.exchange import WarcPosition
-from webcrawl.frontier.checkpoint import Commit, open_to_read
+from webcrawl.frontier.store import Store
 from webcrawl.repair.files import Damage, inspect
+from webcrawl.storage.commits import Commit, open_to_read
 from webcrawl.storage.damage import DamageError, new_aside
 from webcrawl.storage.folder import CrawlFolder, Manifest, Status
 from webcrawl.storage.outputs import KINDS, file_name, last_serial, shortfalls
@@ -92,7 +93,7 @@ def _judge_store(folder: CrawlFolder, evidence: Evidence, name: str) -> WriterPl
         status = None
     writer = WriterPlan("lost", "", status)
     try:
-        with closing(open_to_read(folder, name)) as store:
+        with closing(open_to_read(folder, name, Store)) as store:
             store.verify()
             writer.store = "older" if Commit.of(store).lengths else "lost"
             writer.status = evidence.check_store(name, store).status()

@@ -12,6 +12,7 @@ from webcrawl.exchange import WarcPosition
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Archived, encode
 from webcrawl.frontier.store import Store
+from webcrawl.outcome import Outcome
 from webcrawl.politeness.health import status_failure
 from webcrawl.storage.warc import ArchivedResponse
 from webcrawl.storage.warc_http import parse_headers, request_key
@@ -21,7 +22,12 @@ _DOCUMENTS, _ANSWERS, _MARKS = b"d", b"a", b"m"
 #: Put before a key, for `mark`: it has a line in the link log, or a redirect leads to it.
 HAS_LINKS, IS_TARGET = b"links", b"target"
 #: Where each kind of item is counted.
-CAUSES = {"page": "pages", "image": "images", "video": "videos", "pdf": "PDFs"}
+OUTCOMES = {
+    "page": Outcome.PAGE,
+    "image": Outcome.IMAGE,
+    "video": Outcome.VIDEO,
+    "pdf": Outcome.PDF,
+}
 
 
 class Logged(msgspec.Struct):
@@ -64,7 +70,7 @@ def document_in(line: bytes) -> Logged | None:
         logged = msgspec.convert({k: v for k, v in fields.items() if v is not None}, Logged)
     except (ValueError, RecursionError):
         return None
-    return logged if logged.kind in CAUSES and normalize(logged.url) else None
+    return logged if logged.kind in OUTCOMES and normalize(logged.url) else None
 
 
 class Sources:

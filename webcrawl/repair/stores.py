@@ -16,11 +16,11 @@ from webcrawl.display import timestamp
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import State
 from webcrawl.frontier.versions import GONE
-from webcrawl.frontier.visits import PAGE
+from webcrawl.outcome import Outcome
 from webcrawl.repair.broad import BroadFrontier
 from webcrawl.repair.pages import log_links
 from webcrawl.repair.plan import Plan, WriterPlan
-from webcrawl.repair.sources import CAUSES, HAS_LINKS, Sources, document_in
+from webcrawl.repair.sources import HAS_LINKS, OUTCOMES, Sources, document_in
 from webcrawl.repair.workers import Worker
 from webcrawl.storage.disk import sync_folder
 from webcrawl.storage.folder import CrawlFolder, Manifest, Status
@@ -33,7 +33,7 @@ _T = TypeVar("_T")
 
 
 @dataclass
-class Outcome:
+class Result:
     statuses: dict[str, Status] = field(default_factory=dict)
     #: The pages that will be read again for their items.
     again: int = 0
@@ -54,13 +54,13 @@ class Rebuild:
     ) -> None:
         self._folder, self._manifest, self._plan, self._progress = folder, manifest, plan, progress
         self._old = folder.path / plan.aside / "state"
-        self._outcome = Outcome()
+        self._result = Result()
         # One worker's older store is a whole earlier state of the crawl. Those of several are not.
         can_go_back = [writer.store for writer in plan.writers.values()] == ["older"]
         is_rebuilt = plan.spider == "broad" or manifest.shared or can_go_back
-        self._outcome.starts_over = plan.has_lost_queues and not is_rebuilt
+        self._result.starts_over = plan.has_lost_queues and not is_rebuilt
 
-    def run(self) -> Outcome:
+    def run(self) -> Result:
         self._move_old_stores()
         scratch = self._old / "scratch"
         shutil.rmtree(scratch, ignore_errors=True)
@@ -70,10 +70,10 @@ class Rebuild:
             self._owners = {shard: worker for worker in self._workers for shard in worker.shards}
             self._amend()
             for worker in self._workers:
-                self._outcome.statuses[worker.name] = worker.commit(self._plan.at)
+                self._result.statuses[worker.name] = worker.commit(self._plan.at)
         shutil.rmtree(scratch)
         sync_folder(self._folder.path / "state")
-        return self._outcome
+        return self._result
 
     def _move_old_stores(self) -> None:
         folder, plan = self._folder, self._plan
@@ -81,7 +81,7 @@ class Rebuild:
         for private in self._old, folder.path / "state":
             private.mkdir(0o700, exist_ok=True)
         paths = [folder.state_path(name) for name in plan.writers]
-        if plan.mailbox or self._outcome.starts_over:
+        if plan.mailbox or self._result.starts_over:
             paths += folder.path.glob(f"state/{folder.mailbox_path.name}*")
         for path in paths:
             if path.exists() and not (self._old / path.name).exists():
@@ -95,7 +95,7 @@ class Rebuild:
         dealt = shares(self._manifest, self._manifest.workers)
         for name in sorted({*dealt, *self._plan.writers}):
             plan = self._plan.writers.get(name) or WriterPlan("lost", "", None)
-            base = None if plan.store == "lost" or self._outcome.starts_over else self._old / name
+            base = None if plan.store == "lost" or self._result.starts_over else self._old / name
             yield Worker(self._folder, name, plan, base, set(dealt.get(name, ())))
 
     def _amend(self) -> None:
@@ -130,7 +130,7 @@ class Rebuild:
                 found = map(document_in, iter_lines(self._folder.path, worker.plan.lengths))
                 kinds = Counter(one.kind for one in found if one and one.change == "new")
                 for kind, count in kinds.items():
-                    worker.tally[f"fetched/{CAUSES[kind]}"] = count
+                    worker.tally[OUTCOMES[kind]] = count
 
     def _amend_broad(self) -> None:
         plan, path, sources = self._plan, self._folder.path, self._sources
@@ -141,7 +141,7 @@ class Rebuild:
                 sources.add_document(logged)
             elif plan.has_lost_queues or plan.losses("items"):
                 # A pipeline has reshaped it, so its page will seem to have no item.
-                self._hold(line)
+                self._note_logged(line)
         for worker in self._workers:
             if plan.losses("items") or not worker.is_sound:
                 self._queue_itemless(worker)
@@ -152,13 +152,13 @@ class Rebuild:
         frontier = BroadFrontier(path, self._manifest, sources, self._owners)
         frontier.mark_documents()
         self._offer_answers()
-        frontier.add_seeds(self._outcome.seed_problems.append)
+        frontier.add_seeds(self._result.seed_problems.append)
         for page in self._counted("Reading the links", iter_links(path, plan.lengths)):
             frontier.follow_logged(page)
         for key, logged in self._counted("Reading the pages", sources.documents()):
             frontier.read_document(key, logged)
         frontier.recount(self._workers)
-        self._outcome.unread_pages = frontier.unread_pages
+        self._result.unread_pages = frontier.unread_pages
 
     def _restore_links(self) -> None:
         path, sources, worker = self._folder.path, self._sources, self._workers[0]
@@ -176,23 +176,23 @@ class Rebuild:
             and logged.change != GONE
             and not sources.is_marked(HAS_LINKS + key)
         )
-        worker.plan.lengths, self._outcome.unlinked_pages = log_links(
+        worker.plan.lengths, self._result.unlinked_pages = log_links(
             path, worker.name, worker.plan.lengths, pages
         )
         mark_logged(before)
 
     def _queue_itemless(self, worker: Worker) -> None:
         for key, record in worker.records():
-            if record.state is State.FETCHED and record.cause in CAUSES.values():
+            if record.outcome in OUTCOMES.values():
                 logged = self._sources.document(key)
                 if not logged or logged.fetched_at < timestamp(record.fetched_at):
                     worker.visit_again(key, record)
-                    self._outcome.again += 1
+                    self._result.again += 1
 
     def _offer_answers(self) -> None:
         """What was fetched, but is not known to have been dealt with, need not be fetched again."""
         for key, answer in self._sources.answers():
-            worker = self._owners[key[1]]
+            worker = self._owners[key[keys.SHARD]]
             record = worker.record(key)
             is_open = record is None or record.state is State.QUEUED
             # A redirect's cookie is blanked in the archive, and its target may need it.
@@ -203,28 +203,28 @@ class Rebuild:
 
     def _amend_other(self) -> None:
         """These items do not name their pages. So pages are read again, and repeats dropped."""
-        plan, outcome = self._plan, self._outcome
+        plan, result = self._plan, self._result
         reads_all_again = plan.spider == "mining" and bool(plan.losses("items"))
         for worker in self._workers if reads_all_again else ():
-            worker.held.clear()
+            worker.logged.clear()
             for key, record in worker.records():
-                if record.state is State.FETCHED and f"fetched/{record.cause}" == PAGE:
+                if record.outcome is Outcome.PAGE:
                     worker.visit_again(key, record)
-                    outcome.again += 1
+                    result.again += 1
         for worker in self._workers:
             since = {} if reads_all_again else worker.base.lengths
             if reads_all_again or not worker.is_sound:
                 for line in iter_lines(self._folder.path, worker.plan.lengths, since):
-                    self._hold(line)
+                    self._note_logged(line)
         if plan.spider == "mining" and plan.has_lost_queues:
             self._offer_answers()
             self._workers[0].base.notes["seeding"] = b""  # the next run reads the seeds again
             if self._manifest.arguments.get("seeds") == "-":
-                outcome.seed_problems.append("they came from standard input")
+                result.seed_problems.append("they came from standard input")
 
-    def _hold(self, line: bytes) -> None:
+    def _note_logged(self, line: bytes) -> None:
         for worker in self._workers:  # any of them may own its host by now
-            worker.held.add(line.lstrip())
+            worker.logged.add(line.lstrip())
             worker.save_if_full()
 
     def _counted(self, stage: str, things: Iterable[_T]) -> Iterator[_T]:

@@ -11,28 +11,26 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from webcrawl.components.archive import decode_original
+from webcrawl.components.archive import decode_original, payload_key
 from webcrawl.components.startup.integrity import count_queued
 from webcrawl.components.startup.logged_items import LoggedItems
 from webcrawl.errors import UserError
 from webcrawl.frontier import keys
-from webcrawl.frontier.checkpoint import Commit
 from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.records import (
     Archived,
     Entry,
     Progress,
-    State,
     UrlRecord,
     decode_progress,
     decode_url,
     encode,
 )
 from webcrawl.frontier.store import Store
-from webcrawl.frontier.versions import tracked_key
-from webcrawl.frontier.visits import PAGE
+from webcrawl.outcome import Group, Outcome
 from webcrawl.politeness.delays import Politeness
 from webcrawl.repair.plan import Plan, WriterPlan
+from webcrawl.storage.commits import COMMIT_KEY, Commit
 from webcrawl.storage.disk import sync_folder
 from webcrawl.storage.folder import CrawlFolder, Status
 from webcrawl.storage.warc import ArchivedResponse, read_exchange
@@ -42,14 +40,7 @@ from webcrawl.urls import host_of
 #: Ahead of all other entries, so that a page budget goes first to pages that had spent it.
 AGAIN = 1
 #: The counts that describe what a store holds, and so have to come from the store.
-_OUTCOMES = "fetched/", "failed/", "skipped/", "parked/", "absent/", "unreadable/", "start items"
-
-
-def outcome_of(record: UrlRecord) -> str:
-    """Where it is counted, if its visit is over."""
-    groups = {State.FETCHED: "fetched", State.FAILED: "failed"}
-    groups |= {State.REFUSED: "skipped", State.SKIPPED: "skipped"}
-    return f"{groups[record.state]}/{record.cause}" if record.state in groups else ""
+_OUTCOMES = *Group, "unreadable/", "start items"
 
 
 class Worker:
@@ -71,7 +62,7 @@ class Worker:
             if not (shards and counter.startswith(_OUTCOMES)):
                 self.tally[counter] = count
         self.tally["items"] = plan.sound_items
-        self.held = LoggedItems(self.store, self.tally)
+        self.logged = LoggedItems(self.store, self.tally)
         self.frontier = Frontier(self.store, lambda _: Politeness())
         self.frontier.open(shards, 0.0)
 
@@ -80,7 +71,7 @@ class Worker:
             self.save()
 
     def save(self) -> None:
-        self.frontier.save()
+        self.frontier.compact()
         self.store.commit()
 
     def record(self, key: bytes) -> UrlRecord | None:
@@ -89,7 +80,7 @@ class Worker:
     def records(self) -> Iterator[tuple[bytes, UrlRecord]]:
         self.save()
         for key, saved in self.store.scan(keys.URLS):
-            if key[1] in self.shards:
+            if key[keys.SHARD] in self.shards:
                 yield key, decode_url(saved)
                 self.save_if_full()
 
@@ -98,13 +89,14 @@ class Worker:
         host = self.frontier.hosts[host_of(record.url)]
         self._forget(key, record.url)
         self.frontier.seen.add(key, encode(record))
-        self.tally[outcome := outcome_of(record)] += 1
-        host.pages += outcome == PAGE
+        if outcome := record.outcome:
+            self.tally[outcome] += 1
+            host.pages += outcome == Outcome.PAGE
 
     def visit_again(self, key: bytes, record: UrlRecord) -> None:
         """Queue a fetched URL as if it were new. It is read from the archive if it can be."""
         self._forget(key, record.url)
-        self.store.put(tracked_key(key), None)
+        self.store.put(keys.in_table(keys.VERSIONS, key), None)
         entry = Entry(record.url, record.depth, AGAIN, record.via, record.found_at, record.lane)
         entry.hints = record.hints
         self.frontier.push(self.frontier.hosts[host_of(record.url)], entry, key, known=False)
@@ -114,20 +106,20 @@ class Worker:
     def read_back(self, key: bytes, archived: Archived) -> None:
         """Have the next visit to a URL take this response, in place of asking the site."""
         if self._can_read(archived):
-            self.store.put(keys.PROGRESS + key[1:], encode(Progress(archived=archived)))
+            self.store.put(keys.in_table(keys.PROGRESS, key), encode(Progress(archived=archived)))
 
     def _forget(self, key: bytes, url: str) -> None:
         host = self.frontier.hosts[host_of(url)]
-        self.frontier.hosts.changed.add(host)
-        if self.store.get(keys.PROGRESS + key[1:]):
-            self.store.put(keys.PROGRESS + key[1:], None)
+        self.frontier.hosts.changed(host)
+        if self.store.get(keys.in_table(keys.PROGRESS, key)):
+            self.store.put(keys.in_table(keys.PROGRESS, key), None)
         if (record := self.record(key)) is None:
             return
         if record.place and self.store.get(place := keys.QUEUES + host.id + record.place):
             host.queues[record.place[0]].remove(self.store, place)
-        if outcome := outcome_of(record):
+        if outcome := record.outcome:
             self.tally[outcome] -= 1
-            host.pages -= outcome == PAGE
+            host.pages -= outcome == Outcome.PAGE
 
     def _can_read(self, archived: Archived) -> bool:
         with suppress(UserError):
@@ -137,7 +129,7 @@ class Worker:
     def add_payload(self, found: ArchivedResponse) -> None:
         """So that the same bytes are not archived again."""
         encoding = parse_headers(found.head).get(b"content-encoding", [b""])[-1]
-        if not self.store.get(key := keys.PAYLOADS + found.digest + encoding[:8]):
+        if not self.store.get(key := payload_key(found.digest, encoding)):
             self.store.put(key, encode((found.position, found.url, found.date)))
 
     def forget_lost_responses(self, plan: Plan) -> None:
@@ -159,7 +151,7 @@ class Worker:
         number = max(self.base.number, self.plan.status.commit if self.plan.status else 0) + 1
         tally = {name: count for name, count in self.tally.items() if count}
         commit = Commit(self.plan.lengths, tally, self.base.notes, number, at)
-        self.store.write({keys.CHECKPOINT: encode(commit)})
+        self.store.write({COMMIT_KEY: encode(commit)})
         self.store.sync()
         status = commit.status(at)
         status.queued = count_queued(self.store, self.shards)

@@ -16,6 +16,7 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from webcrawl.errors import UserError
+from webcrawl.outcome import Group, by_cause
 from webcrawl.storage.disk import write_json
 
 FORMAT = 1
@@ -75,6 +76,10 @@ class Status(msgspec.Struct):
     commit: int = 0
     #: When a repair last took records out of its files.
     repaired_at: float = 0.0
+
+    def parked_urls(self) -> dict[str, int]:
+        """Those set aside, and those in the queues of parked hosts, by cause."""
+        return Counter(by_cause(self.tally, Group.PARKED)) + Counter(self.parked)
 
     @classmethod
     def sum(cls, statuses: Iterable[Status]) -> Status:

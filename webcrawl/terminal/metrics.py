@@ -18,9 +18,9 @@ from webcrawl.components.session import Session
 from webcrawl.components.startup import options
 from webcrawl.errors import UserError
 from webcrawl.extras import require
+from webcrawl.outcome import by_cause
 from webcrawl.storage.folder import CrawlFolder, Status
 from webcrawl.storage.series import BUCKETS
-from webcrawl.terminal.summary import by_cause, parked_urls
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -67,7 +67,7 @@ class Metrics:
         return cls(crawler)
 
     def _start(self) -> None:
-        self._registry.register(FolderCollector(Session.of(self._crawler).folder))
+        self._registry.register(FolderCollector(Session.of(self._crawler).opening.folder))
         logger.info("Serving metrics on %s, port %d", *self._server.server_address[:2])
 
     def _stop(self) -> None:
@@ -94,7 +94,7 @@ class FolderCollector:
                     metric.add_metric([value], count)
                 yield metric
         parked = gauge("webcrawl_parked_urls", "URLs kept for later.", labels=["cause"])
-        for cause, count in parked_urls(Status(tally=tally, parked=overview.parked or {})).items():
+        for cause, count in Status(tally=tally, parked=overview.parked or {}).parked_urls().items():
             parked.add_metric([cause], count)
         yield parked
         yield counter("webcrawl_items", "Items written.", tally.get("items", 0))

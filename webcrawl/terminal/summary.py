@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from webcrawl.display import printable
+from webcrawl.outcome import Group, Outcome, by_cause
 from webcrawl.storage.folder import Status
 
 _CAUSES_SHOWN = 8
-
-
-def by_cause(tally: Mapping[str, int], group: str) -> dict[str, int]:
-    prefix = f"{group}/"
-    return {k.removeprefix(prefix): n for k, n in tally.items() if k.startswith(prefix) and n > 0}
-
-
-def parked_urls(status: Status) -> dict[str, int]:
-    """Those set aside, and those in the queues of parked hosts, by cause."""
-    return Counter(by_cause(status.tally, "parked")) + Counter(status.parked)
 
 
 def _breakdown(counts: Mapping[str, int]) -> str:
@@ -31,20 +21,20 @@ def _breakdown(counts: Mapping[str, int]) -> str:
 
 def progress_line(status: Status, rate: float) -> str:
     tally, queued, hosts = status.tally, status.queued, status.hosts
-    errors = sum(by_cause(tally, "failed").values())
+    errors = sum(by_cause(tally, Group.FAILED).values())
     return (
-        f"{tally.get('fetched/pages', 0):,} pages, {rate:,.1f}/s, {queued:,} queued "
+        f"{tally.get(Outcome.PAGE, 0):,} pages, {rate:,.1f}/s, {queued:,} queued "
         f"on {hosts:,} hosts, {errors:,} errors"
     )
 
 
 def summary_lines(status: Status, notes: Iterable[tuple[str, str]] = ()) -> list[str]:
     """The counts are those of the whole crawl, over all its runs."""
-    tally, parked, queued = status.tally, parked_urls(status), status.queued
-    fetched = _breakdown(by_cause(tally, "fetched")) or "nothing"
+    tally, parked, queued = status.tally, status.parked_urls(), status.queued
+    fetched = _breakdown(by_cause(tally, Group.FETCHED)) or "nothing"
     rows = [("Fetched", f"{fetched} ({tally.get('bytes', 0) / 1e6:,.1f} MB)")]
     rows.append(("Items", f"{tally.get('items', 0):,}"))
-    for group in "marked", "failed", "skipped":
+    for group in "marked", Group.FAILED, Group.SKIPPED:
         rows.append((group.title(), _breakdown(by_cause(tally, group))))
     if parked:
         rows.append(("Parked", f"{_breakdown(parked)} (URLs kept for the next run)"))

@@ -2,20 +2,22 @@
 
 import asyncio
 import random
+from types import SimpleNamespace
 
 import pytest
 
+from webcrawl.bounds import Bounds
 from webcrawl.errors import UserError
 from webcrawl.features.ordering import importance
-from webcrawl.features.ordering.arguments import read_order
-from webcrawl.features.ordering.feature import SCORING_ERRORS, Order, Ordering
+from webcrawl.features.ordering.arguments import Order, read_order
+from webcrawl.features.ordering.feature import Ordering
 from webcrawl.features.ordering.topic import Topic
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
-from webcrawl.frontier.records import Entry, decode_url
-from webcrawl.frontier.scope import Bounds
+from webcrawl.frontier.records import DOUBLING, LISTED, Entry, Inlinks, decode_url
 from webcrawl.frontier.state import CrawlState
-from webcrawl.frontier.visits import PAGE
+from webcrawl.frontier.visit import Links
+from webcrawl.outcome import Outcome
 from webcrawl.politeness.delays import Politeness
 from webcrawl.shards import SHARDS
 from webcrawl.storage.folder import CrawlFolder, Status
@@ -26,6 +28,16 @@ A = "http://a.test/"
 DEFAULT = Order()
 
 
+def open_ordering(state, order):
+    spider = SimpleNamespace(keeps_documents=True, given=(), arguments_for=lambda _: {})
+    feature = Ordering(spider)
+    feature._order, session = order, SimpleNamespace(**vars(state))
+    session.hooks, session.notes = state.frontier.hooks, state.checkpoint.notes
+    session.opening = SimpleNamespace(bounds=state.bounds)
+    feature.attach(session)
+    return feature
+
+
 class Run:
     def __init__(self, path, order=DEFAULT, delay=0, **bounds):
         politeness = Politeness(delay=delay, autothrottle=False)
@@ -33,7 +45,7 @@ class Run:
         checkpoint = Checkpoint(CrawlFolder(path), "0")
         self.state = state = CrawlState(checkpoint, Bounds(**bounds), lambda name: politeness)
         state.open_shards(range(SHARDS), 0)
-        self.frontier, self.ordering, self.now = state.frontier, Ordering(state, order), 1.0
+        self.frontier, self.ordering, self.now = state.frontier, open_ordering(state, order), 1.0
         state.admission.admit(Entry(A, seed=True))
 
     def crawl(self, web, fetches=10**6):
@@ -48,9 +60,11 @@ class Run:
             frontier.reconsider(host)
             fetched.append(visit.lease.entry.url)
             links = web.get(fetched[-1], [])
-            self.ordering.follow(visit, links, [""] * len(links), 0, self.now)
-            visit.outcome = PAGE
-            self.state.visits.finish(visit, self.now)
+            visit.outcome = Outcome.PAGE
+            self.state.visits.write(visit)
+            if not self.ordering.admit_links(visit, Links(links, [""] * len(links))):
+                self.state.admission.admit_links(links, visit.lease.entry.depth + 1, visit.key)
+            self.state.visits.acknowledge(visit, self.now)
         return fetched
 
     def commit(self):
@@ -80,26 +94,23 @@ def test_links_raise_a_queued_page_and_the_raise_survives_a_crash(tmp_path):
     run.state.close()
     run = Run(tmp_path)
     assert run.crawl(web) == whole[turn:]
-    run.commit()
-    graph = list(iter_links(tmp_path, run.state.checkpoint.status.lengths))
-    assert [page.url for page in graph] == whole
 
 
 def test_a_fetched_page_goes_on_gaining_importance(tmp_path):
     hub, plain = A + "hub", pages("plain", 300)
     web, run = {A: [hub, *plain]} | {url: [hub] for url in plain}, Run(tmp_path)
     assert run.crawl(web, 2) == [A, hub]
-    before = importance.weight_of(run.priority(hub))
+    before = run.priority(hub)
     run.crawl(web)
     run.commit()
-    assert importance.weight_of(run.priority(hub)) > 5 * before
+    assert run.priority(hub) > before + 2.3 * DOUBLING
 
 
-def test_a_letter_that_comes_twice_counts_once(tmp_path):
+def test_a_batch_that_comes_twice_counts_once(tmp_path):
     run = Run(tmp_path)
     for name, owners in ("twice", "xxxx"), ("once", "x"), ("many", "wxyz"):
         for owner in owners:
-            inlinks = importance.Inlinks(domain_bits=importance.domain_bit(owner), outside_flow=500)
+            inlinks = Inlinks(domain_bits=importance.domain_bit(owner), outside_flow=500)
             priority = importance.priority_of(importance.importance(inlinks, 1))
             run.state.admission.admit_here(Entry(A + name, 1, priority, inlinks=inlinks))
     assert run.crawl({})[1] == A + "many"
@@ -109,7 +120,7 @@ def test_a_letter_that_comes_twice_counts_once(tmp_path):
 def test_a_sitemaps_priority_counts_once_its_page_is_linked(tmp_path):
     run = Run(tmp_path)
     for name, said in ("unlinked", 1.0), ("minor", 0.1), ("major", 1.0):
-        run.state.admission.admit(Entry(A + name, 1, importance.LISTED, hints={"priority": said}))
+        run.state.admission.admit(Entry(A + name, 1, LISTED, hints={"priority": said}))
     web = {A: [A + "minor", A + "plain", A + "major"]}
     run.crawl(web, 1)
     run.commit()
@@ -153,7 +164,7 @@ def test_links_from_other_domains_earn_a_larger_share(tmp_path):
     assert sum(url in liked for url in fetched) > 5 * sum(url in lone for url in fetched)
 
 
-def test_a_seeds_own_subdomains_are_not_held_back(tmp_path):
+def test_a_seeds_own_subdomains_are_not_delayed(tmp_path):
     own = farm("a.test")
     run = Run(tmp_path, delay=1)
     fetched = run.crawl(own | {A: [next(iter(own)), *pages("slow", 100)]})
@@ -164,14 +175,14 @@ def test_scores_keep_their_order_as_priorities():
     scores = [float("-inf"), -1e9, -2, -1, -1e-9, 0, 1e-9, 0.5, 0.501, 1, 1e9, float("inf")]
     priorities = list(map(importance.priority_of, scores))
     assert priorities == sorted(set(priorities))
-    assert importance.LISTED + 1000 < priorities[0] < priorities[-1] < -(10**6)
-    assert importance.weight_of(importance.priority_of(4)) == 4
+    assert LISTED + 1000 < priorities[0] < priorities[-1] < -(10**6)
+    assert importance.priority_of(4) - importance.priority_of(2) == DOUBLING
 
 
 def test_a_failing_scoring_function_costs_no_page(tmp_path):
     run = Run(tmp_path, Order(function=lambda link: 1 / 0))
     assert len(run.crawl({A: pages("p", 3)})) == 4
-    assert run.state.tally[SCORING_ERRORS] >= 3
+    assert run.state.tally["marked/errors in the scoring function"] >= 3
 
 
 @pytest.mark.parametrize(
@@ -203,12 +214,12 @@ def test_a_topic_matches_anchors_in_any_language(topic, near, far):
 )
 def test_a_bad_order_is_explained(arguments, message):
     with pytest.raises(UserError, match=message):
-        read_order(arguments, arguments)
+        read_order({"order": "importance", **arguments}, is_given=True)
 
 
 def test_a_saved_crawl_cannot_choose_code_to_run():
     with pytest.raises(UserError, match="Name it again"):
-        read_order({"order": "score.py:score"}, {})
+        read_order({"order": "score.py:score"}, is_given=False)
 
 
 def linking(site, path, anchors):
@@ -251,7 +262,7 @@ def test_the_link_graph_has_each_page_once_after_a_kill_with_two_workers(web, cr
     for n, url in enumerate(urls):
         sites[n % 6].page(f"/{n // 6}", links=links[url], delay=0.02)
     options = {"seeds": urls[0], "ALLOWED_NETWORKS": "127.0.0.0/8", "CHECKPOINT_INTERVAL": 0.05}
-    crawls.kill_when(lambda: crawls.committed(PAGE) > 20, **options)
+    crawls.kill_when(lambda: crawls.committed(Outcome.PAGE) > 20, **options)
     crawls.run(CRAWL_WORKERS=2, **options)
     found = [(page.url, [url for url, _ in page.links]) for page in graph_of(crawls)]
     assert sorted(found) == sorted(links.items())

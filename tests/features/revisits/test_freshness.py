@@ -21,11 +21,12 @@ from webcrawl.features.revisits.change_rates import (
 from webcrawl.features.revisits.due_queue import DueQueue
 from webcrawl.features.revisits.freshness import Census, Planner
 from webcrawl.features.revisits.plan import RevisitPlan
+from webcrawl.features.revisits.records import Tracked
 from webcrawl.features.revisits.terms import Terms, read_terms
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Signature, State, UrlRecord, encode
 from webcrawl.frontier.store import Store
-from webcrawl.frontier.versions import CHANGED, UNCHANGED, Check, Tracked
+from webcrawl.frontier.versions import CHANGED, UNCHANGED, Check
 from webcrawl.testing.prose import prose
 
 ALL_SHARDS = set(range(256))
@@ -196,7 +197,6 @@ def surveyed(store, terms, now):
     schedule.open(set(range(240)), now)
     schedule.pace = terms.revisits_a_day(0, 0) / DAY
     list(schedule.survey())
-    schedule.save()
     return schedule
 
 
@@ -225,7 +225,6 @@ def test_documents_dated_by_a_clock_that_was_ahead_come_due(tmp_path, terms, wai
     schedule = surveyed(store, terms, ahead)
     for number in range(10):
         schedule.plan(key_of(number), Tracked.of(fetched(store, number, ahead)), ahead)
-    schedule.save()
 
     surveyed(store, terms, now)
     schedule = surveyed(store, terms, now + 600)  # a restart puts nothing off
@@ -248,7 +247,7 @@ def test_a_sitemap_that_keeps_crying_wolf_is_ignored(tmp_path):
     schedule.plan(key, Tracked.of(fetched(store, 1, now, lastmod="2026-01-01")), now)
     believed = []
     for day in range(1, 5):
-        schedule.hear(key, {"lastmod": f"2027-01-0{day + 1}"})
+        schedule.take_hints(key, {"lastmod": f"2027-01-0{day + 1}"})
         due = list(schedule.take_due(ALL_SHARDS, now + day * DAY, 1))
         believed.append(bool(due))
         for _, tracked in due:

@@ -4,10 +4,11 @@ import pytest
 
 from webcrawl.features.traps.duplicates import DuplicateIndex
 from webcrawl.features.traps.sketches import Sketch
-from webcrawl.features.traps.url_shapes import is_token, pattern_of, variables, without
+from webcrawl.features.traps.url_shapes import pattern_of, variables, without
+from webcrawl.frontier.hosts import Hosts
 from webcrawl.frontier.store import Store
 from webcrawl.testing import prose
-from webcrawl.urls import normalize
+from webcrawl.urls import is_token, normalize
 
 SITE = "https://example.org"
 
@@ -15,10 +16,11 @@ SITE = "https://example.org"
 @pytest.mark.parametrize(("words", "language"), [(80, "en"), (900, "en"), (900, "fa")])
 def test_small_edits_are_found_on_disk_and_other_texts_are_not(tmp_path, words, language):
     store = Store(tmp_path / "store")
+    host = Hosts(store, lambda name: None)["example.org"]
     texts = [prose(n, words, language) for n in range(100)]
 
     def original_of(url, text):
-        return DuplicateIndex(store).original_of(b"\1", 7, url, Sketch(text.encode()))
+        return DuplicateIndex(store).original_of(host, url, Sketch(text.encode()))
 
     assert not any(original_of(f"/{n}", text) for n, text in enumerate(texts))
     store.commit()

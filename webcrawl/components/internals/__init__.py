@@ -1,14 +1,17 @@
-"""Reaches into Scrapy's private names. tests/test_scrapy_contract.py pins them."""
+"""All of Scrapy's private names that webcrawl uses. A contract test pins each one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from contextvars import ContextVar
 from http.cookiejar import Cookie
 from typing import Any
 
 from scrapy import Request
 from scrapy.core.downloader import Downloader
 from scrapy.core.engine import ExecutionEngine
+
+#: The meta keys that choose a request's proxy, and say whose credentials it carries.
+PROXY_KEYS = "proxy", "_auth_proxy", "_scheme_proxy"
 
 
 def wake(engine: ExecutionEngine) -> None:
@@ -32,21 +35,6 @@ def stops_asked(engine: ExecutionEngine) -> int:
     return is_closing(engine) + (engine._stop_mode == "fast")
 
 
-def on_request_done(engine: ExecutionEngine, callback: Callable[[Request], None]) -> None:
-    """Call back once a request's callback, and the pipelines of its items, have all ended."""
-    slot = engine._slot
-    assert slot is not None
-    remove = slot.remove_request
-
-    def remove_request(request: Request) -> None:
-        try:
-            callback(request)
-        finally:
-            remove(request)
-
-    slot.remove_request = remove_request  # type: ignore[method-assign]
-
-
 async def wait_out_delay(downloader: Downloader, request: Request) -> None:
     """Honour the `delay` meta key."""
     await downloader._delay_request(request)
@@ -55,6 +43,17 @@ async def wait_out_delay(downloader: Downloader, request: Request) -> None:
 def has_delay(request: Request) -> bool:
     meta = request.meta
     return "_delay_deadline" in meta or "delay" in meta
+
+
+def note_item_origins(engine: ExecutionEngine, origin: ContextVar[Any]) -> None:
+    """Have `origin` hold the response that an item came from, which Scrapy tells no pipeline."""
+    process = engine.scraper.start_itemproc_async
+
+    async def process_with_origin(item: Any, *, response: Any) -> None:
+        origin.set(response)
+        await process(item, response=response)
+
+    engine.scraper.start_itemproc_async = process_with_origin  # type: ignore[method-assign]
 
 
 def cookie_age_rank(cookie: Cookie) -> int:

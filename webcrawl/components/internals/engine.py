@@ -15,12 +15,15 @@ from typing import Any
 from scrapy import Request, signals
 from scrapy.core import scraper as scraper_module
 from scrapy.core.engine import ExecutionEngine
+from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.http.request import _active_crawler
 from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.log import logformatter_adapter
 from scrapy.utils.spider import iterate_spider_output
 from twisted.python.failure import Failure
+
+from webcrawl.components.internals import wake
 
 logger = logging.getLogger("scrapy.core.engine")
 
@@ -36,14 +39,38 @@ def _next_stage() -> Awaitable[None]:
     return asyncio.sleep(0)
 
 
-class OneTaskTrips:
+class Alarm:
+    """Wakes the engine at a time. It has no such call of its own."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, self._at = crawler, 0.0
+        self._timer: asyncio.TimerHandle | None = None
+
+    def set(self, at: float | None, now: float) -> None:
+        if at is not None and not (self._timer and self._at <= at):
+            self.cancel()
+            # The loop's timers are rounded to milliseconds, and one that rings early is wasted.
+            delay = at - now + 0.0005
+            self._at, self._timer = at, asyncio.get_running_loop().call_later(delay, self._ring)
+
+    def cancel(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _ring(self) -> None:
+        self._timer = None
+        wake(self._crawler.engine)
+
+
+class EngineSteps:
+    """From now on the engine has `run` deal with each scheduled request, as a task."""
+
     def __init__(
-        self, engine: ExecutionEngine, download: Callable[[Request], Awaitable[Response | Request]]
+        self, engine: ExecutionEngine, run: Callable[[Request, EngineSteps], Awaitable[None]]
     ) -> None:
         assert engine._slot is not None
-        self._engine, self._slot, self._download = engine, engine._slot, download
-        self._scraper = engine.scraper
-        methods = self._scraper.spidermw.methods
+        self._engine, self._slot, self._run = engine, engine._slot, run
+        self._scraper, methods = engine.scraper, engine.scraper.spidermw.methods
         self._has_spider_middlewares = any(any(methods[name]) for name in _SPIDER_HOOKS)
         self._create_task = asyncio.get_running_loop().create_task
         #: The loop keeps only weak references to tasks.
@@ -56,34 +83,29 @@ class OneTaskTrips:
             return False
         self._slot.add_request(request)
         self._engine.downloader.active.add(request)
-        self._tasks[request] = self._create_task(self._run(request))
+        self._tasks[request] = self._create_task(self._in_progress(request))
         return True
 
-    async def _run(self, request: Request) -> None:
-        engine, slot = self._engine, self._slot
-        _active_crawler.set(engine.crawler)
+    async def _in_progress(self, request: Request) -> None:
+        _active_crawler.set(self._engine.crawler)
         try:
-            result: Response | Request | Failure
-            try:
-                result = await self._download(request)
-            except Exception:
-                result = Failure()  # type: ignore[no-untyped-call]
-            slot.nextcall.schedule()
-            if isinstance(result, Request):
-                engine.crawl(result)
-            else:
-                await _next_stage()
-                await self._scrape(result, request)
+            await self._run(request, self)
         except asyncio.CancelledError:  # a fast stop
             pass
         except Exception:
             logger.exception("Error while handling %s", request)
         finally:
             self._tasks.pop(request, None)
-            slot.remove_request(request)
-            slot.nextcall.schedule()
+            self._slot.remove_request(request)
+            self._slot.nextcall.schedule()
 
-    async def _scrape(self, result: Response | Failure, request: Request) -> None:
+    async def hand_to_spider(self, result: Response | Request | Failure, request: Request) -> None:
+        """Returns when the callback or errback, and the pipelines of its items, have all ended."""
+        self._slot.nextcall.schedule()
+        if isinstance(result, Request):
+            self._engine.crawl(result)
+            return
+        await _next_stage()
         scraper = self._scraper
         assert scraper.slot is not None
         scraper.slot.active.add(request)

@@ -11,6 +11,7 @@ from typing import Any
 from pydispatch import dispatcher
 from pydispatch.robustapply import robustApply
 from scrapy import signals
+from scrapy.crawler import Crawler
 from scrapy.signalmanager import SignalManager
 from scrapy.utils.defer import ensure_awaitable
 
@@ -28,7 +29,11 @@ def has_receivers(sender: object, signal: object) -> bool:
     return False
 
 
-class QuickSignals(SignalManager):
+def quicken_signals(crawler: Crawler) -> None:
+    crawler.signals.__class__ = _QuickSignals
+
+
+class _QuickSignals(SignalManager):
     def send_catch_log(self, signal: object, **kwargs: Any) -> _Results:
         if "sender" in kwargs or has_receivers(self.sender, signal):
             return super().send_catch_log(signal, **kwargs)

@@ -19,9 +19,10 @@ from webcrawl import clock
 from webcrawl.errors import UserError
 from webcrawl.feeds.state import State
 from webcrawl.frontier import keys
-from webcrawl.frontier.checkpoint import Commit, open_to_read, rolled_back
 from webcrawl.frontier.hosts import decode_host
 from webcrawl.frontier.store import Store
+from webcrawl.outcome import Group
+from webcrawl.storage.commits import Commit, open_to_read, rolled_back
 from webcrawl.storage.damage import DamageError, keep_bytes, new_aside
 from webcrawl.storage.disk import copy_of_database
 from webcrawl.storage.folder import CrawlFolder, Manifest, Status
@@ -80,7 +81,7 @@ class Evidence:
         if commit.number or self._manifest.shared:
             return False
         if commit.tally != status.tally:
-            answers = ("responses/", "unanswered/", "skipped/", "revisits/")
+            answers = ("responses/", "unanswered/", Group.SKIPPED, "revisits/")
             before, after = (
                 sum(count for name, count in tally.items() if name.startswith(answers))
                 for tally in (commit.tally, status.tally)
@@ -114,7 +115,7 @@ def check_folder(folder: CrawlFolder, manifest: Manifest) -> None:
         raise DamageError(folder.path, f"A repair of {folder.path} was interrupted")
     evidence, commits = Evidence(folder, manifest), {}
     for writer in evidence.writers:
-        with closing(open_to_read(folder, writer)) as store:
+        with closing(open_to_read(folder, writer, Store)) as store:
             commits[writer] = evidence.check_store(writer, store)
         for cause in shortfalls(folder.path, commits[writer].lengths).values():
             raise DamageError(folder.path, cause)
@@ -140,7 +141,9 @@ def _keep_uncommitted(folder: CrawlFolder, commit: Commit, sizes: Mapping[str, i
 
 
 def count_queued(store: Store, shards: Container[int] = range(256)) -> int:
-    hosts = (decode_host(saved) for key, saved in store.scan(keys.HOSTS) if key[1] in shards)
+    hosts = (
+        decode_host(saved) for key, saved in store.scan(keys.HOSTS) if key[keys.SHARD] in shards
+    )
     return sum(size for host in hosts for size, _ in host.lanes)
 
 

@@ -1,4 +1,4 @@
-"""Items that the log has already, and which pages that a repair sent round again will repeat."""
+"""Items that the log has already, which pages that a repair has queued again will repeat."""
 
 from __future__ import annotations
 

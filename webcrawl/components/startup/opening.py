@@ -7,33 +7,36 @@ import secrets
 import sys
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
-from scrapy import Request, Spider
+from scrapy import Spider
 from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from webcrawl import defaults
-from webcrawl.arguments import REVISITING
-from webcrawl.cluster.board import Board
+from webcrawl.bounds import Bounds
 from webcrawl.cluster.rebalance import rebalance
+from webcrawl.cluster.scrapy_redis import redis_url
+from webcrawl.cluster.team import Shared
 from webcrawl.cluster.workers import assignment, die_with_parent
 from webcrawl.components.internals import launch
 from webcrawl.components.startup import integrity, options, saved_settings, scrapyd_job
 from webcrawl.components.startup.setting_checks import check_spelling
 from webcrawl.errors import UserError
-from webcrawl.frontier.scope import Bounds
-from webcrawl.frontier.visits import Visit
+from webcrawl.frontier import keys
 from webcrawl.storage.disk import write_json
 from webcrawl.storage.folder import CrawlFolder, Manifest
-
-if TYPE_CHECKING:
-    from webcrawl.cluster.redis_access import RedisAccess
 
 _USERINFO = re.compile(r"//[^/@,]*@")
 #: Keeps a replay from being resumed as a crawl, which would go to the sites.
 _REPLAY_MARK = "replay-of.json"
+_LIMITING = (
+    *("DEPTH_LIMIT", "URLLENGTH_LIMIT", "ALLOWED_NETWORKS"),
+    *("ROBOTSTXT_OBEY", "ROBOTSTXT_USER_AGENT", "USER_AGENT"),
+)
+_NOT_LIMITING = "seeds", "max_pages", "max_pages_per_host"
 
 
 @runtime_checkable
@@ -42,25 +45,15 @@ class Configurable(Protocol):
 
     arguments: dict[str, Any]
 
-    def configure(self, saved: dict[str, Any] | None) -> Bounds:
-        """Check the arguments over those `saved` by earlier runs, if any. Raises UserError."""
-
+    def identity(self) -> tuple[dict[str, Any], bool]: ...
+    def configure(self, saved: dict[str, Any] | None) -> Bounds: ...
     def open(self) -> None: ...
-
-    def prepare(self, visit: Visit, request: Request) -> None: ...
-
-
-@dataclass
-class Shared:
-    """A crawl in Redis, as it was when this process joined it."""
-
-    access: RedisAccess
-    name: str
-    board: Board
 
 
 @dataclass
 class Opening:
+    """The crawl that this process has opened, and its part in it."""
+
     folder: CrawlFolder
     manifest: Manifest
     bounds: Bounds
@@ -72,6 +65,12 @@ class Opening:
     replaying: bool
     #: It is the throwaway crawl of a command such as `shell` or `parse`.
     inspecting: bool
+
+    @cached_property
+    def is_alone(self) -> bool:
+        """A worker of an earlier run counts too, as it may have left links for this one."""
+        others = self.folder.statuses().keys() - {self.manifest.writer(self.number)}
+        return not (self.shared or self.manifest.workers > 1 or others)
 
 
 def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
@@ -127,6 +126,13 @@ def folder_for(crawler: Crawler, settings: BaseSettings) -> CrawlFolder:
     return CrawlFolder(assigned.folder) if assigned else _choose_folder(crawler.spider, settings)
 
 
+def rules_of(spider: Configurable | None, settings: BaseSettings) -> bytes:
+    """A hash of all that can keep a URL out. A change in it may let one in."""
+    given = spider.identity()[0] if spider else {}
+    rules = sorted((name, value) for name, value in given.items() if name not in _NOT_LIMITING)
+    return keys.digest(str([rules, *map(settings.get, _LIMITING)]))
+
+
 def without_passwords(text: str, instead: str = "//") -> str:
     return _USERINFO.sub(instead, text)
 
@@ -179,24 +185,21 @@ def _choose_folder(spider: Spider, settings: BaseSettings) -> CrawlFolder:
     if path := settings["CRAWL_DIR"] or job_dir:
         return CrawlFolder(Path(path).expanduser())
     if isinstance(spider, Configurable):
-        identity = dict(spider.arguments)
+        identity, reopens = spider.identity()
     else:
-        identity = options.identity_of(spider)
-    if options.redis_url(settings):
+        identity, reopens = options.identity_of(spider), False
+    if redis_url(settings):
         identity["shared as"] = settings["REDIS_CRAWL"]
     if sources := options.replay_folders(settings):
         identity["replay of"] = sorted(map(str, sources))
     root = Path(settings["CRAWLS_ROOT"]).expanduser()
     if scrapyd_job.is_running():
         root = scrapyd_job.crawls_root(settings)
-    revisiting = isinstance(spider, Configurable) and identity.get("revisit", "off") != "off"
-    if isinstance(spider, Configurable):
-        identity = {name: value for name, value in identity.items() if name not in REVISITING}
-    return CrawlFolder.for_command(root, spider.name, identity, even_finished=revisiting)
+    return CrawlFolder.for_command(root, spider.name, identity, even_finished=reopens)
 
 
 def _join(spider: Spider, settings: BaseSettings) -> Shared | None:
-    if not (url := options.redis_url(settings)):
+    if not (url := redis_url(settings)):
         return None
     from webcrawl.cluster.redis_access import RedisAccess
 

@@ -51,19 +51,6 @@ def worker_count(settings: BaseSettings) -> int:
     return int(given)
 
 
-def redis_url(settings: BaseSettings) -> str | None:
-    """scrapy-redis's settings: a URL, or else a host, a port and a database."""
-    parameters = settings.getdict("REDIS_PARAMS")
-    url, host, port, database = (
-        settings[f"REDIS_{name.upper()}"] or parameters.get(name)
-        for name in ("url", "host", "port", "db")
-    )
-    if host and not url:
-        scheme = "rediss" if parameters.get("ssl") else "redis"
-        url = f"{scheme}://{host}:{port or 6379}/{database or 0}"
-    return str(url) if url else None
-
-
 def politeness_by_host(settings: BaseSettings) -> Callable[[str], Politeness]:
     usual = Politeness(
         delay=settings.getfloat("DOWNLOAD_DELAY"),

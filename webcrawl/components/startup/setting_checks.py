@@ -21,6 +21,7 @@ from scrapy.utils.reactor import is_reactor_installed
 
 from webcrawl import defaults
 from webcrawl.components.internals import launch
+from webcrawl.components.startup.error_reports import report_user_errors
 from webcrawl.components.startup.setting_kinds import (
     Kind,
     anything,
@@ -44,7 +45,6 @@ from webcrawl.components.startup.setting_kinds import (
 )
 from webcrawl.errors import UserError
 from webcrawl.net.dns import checked_server
-from webcrawl.terminal.logs import report_user_errors
 
 _OURS = {name: value for name, value in vars(defaults).items() if name.isupper()}
 _SCRAPYS = {name: value for name, value in vars(default_settings).items() if name.isupper()}
@@ -52,7 +52,6 @@ _ADDON = "webcrawl.addon.Addon"
 
 _COMPONENTS = (
     "ADDONS",
-    "BROAD_FEATURES",
     "DOWNLOADER_MIDDLEWARES",
     "EXTENSIONS",
     "ITEM_PIPELINES",
@@ -97,6 +96,11 @@ def _class(value: Any) -> Any:
 
 
 def _feature(value: Any) -> Any:
+    """A built-in one is known by its folder's name, alone or in a path."""
+    for built_in in defaults.BROAD_FEATURES_BASE:
+        folder = built_in.split(".")[2]
+        if value == folder or str(value).startswith(f"webcrawl.features.{folder}."):
+            return built_in
     if not hasattr(load_object(_class(value)), "argument_names"):
         raise refusal("a table of subclasses of Feature", value)
     return value
@@ -264,7 +268,6 @@ _IMPORTS: dict[str, Kind] = {
 _STRICT_IMPORTS = {
     **dict.fromkeys(_CLASSES, _class),
     **dict.fromkeys(_with_bases(*_COMPONENTS), table(keys=importable)),
-    "BROAD_FEATURES": table(keys=_feature),
     **dict.fromkeys(_with_bases(*_CLASS_TABLES), table(unless_empty(importable))),
 }
 #: What Scrapy imports before it knows the spider.
@@ -319,6 +322,7 @@ def check_settings(settings: BaseSettings, *, strict: bool = False) -> None:
     _apply(settings, {f"{part}_ENABLED": boolean for part in (*_SWITCHED, "REFERER")})
     kinds = {name: _kind_of(name, strict=strict) for name in _SCRAPYS | _OURS | _KINDS}
     _apply(settings, kinds, strict=strict)
+    _apply(settings, {"BROAD_FEATURES": table(keys=_feature)})
     if strict:  # Scrapy would crawl on without the feed
         formats = settings.getwithbase("FEED_EXPORTERS")
         for uri, options in settings.getdict("FEEDS").items():

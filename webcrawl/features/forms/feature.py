@@ -1,4 +1,4 @@
-"""Counts search forms and, with `-a forms=true`, submits them to reach what is behind them."""
+"""Finds the search forms on each page, and hands them to the submitter."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from webcrawl.features.forms.markup import action_of, charset_of, read_forms
 from webcrawl.features.forms.records import Found, Surveys
 from webcrawl.features.forms.safety import refusal
 from webcrawl.features.forms.submissions import RECORDS, SUBMITTED, Submitter
-from webcrawl.frontier.visits import Visit
+from webcrawl.frontier.visit import Visit
 from webcrawl.items import Page
+from webcrawl.lru import LruDict
 
 SEEN = "forms/seen"
 
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
-_SIGHTINGS_KEPT = 20_000
 
 
 class Forms(Feature):
@@ -31,18 +31,13 @@ class Forms(Feature):
 
     def __init__(self, spider: SeededSpider) -> None:
         super().__init__(spider)
-        self._on = choice("forms", str(spider.arguments.get("forms", "false")), _YES + _NO) in _YES
+        self._on = choice("forms", str(self.arguments.get("forms", "false")), _YES + _NO) in _YES
         self._budget = count("FORM_MAX_SUBMISSIONS", spider.settings["FORM_MAX_SUBMISSIONS"], 1)
-        self._sightings: set[int] = set()
+        self._seen_actions: LruDict[int, None] = LruDict(20_000)
 
     def open(self) -> None:
-        self._session = session = self.spider.session
-        self._surveys = Surveys(session.frontier.store)
-        session.reporters.append(self._report)
-        if self._on:
-            self._submitter = Submitter(self.spider, self._surveys, self._budget)
-            session.savers.append(self._surveys.save)
-            session.state.shard_listeners.append(self._surveys.forget)
+        self._surveys = surveys = Surveys(self.session.frontier.store)
+        self._submitter = Submitter(self.session, surveys, self._budget, self.spider.text_extractor)
 
     def prepare(self, visit: Visit, request: Request) -> None:
         if self._on and visit.lease.entry.is_submission:
@@ -62,12 +57,10 @@ class Forms(Feature):
         """To be counted, a site's search box need not be read again on each of its pages."""
         url = document.url
         actions = ["" if url.endswith(action) else action for action in document.form_actions]
-        sighting = hash((visit.lease.host.id, *actions))
-        if sighting in self._sightings:
+        seen_action = hash((visit.lease.host.id, *actions))
+        if seen_action in self._seen_actions:
             return False
-        if len(self._sightings) >= _SIGHTINGS_KEPT:
-            self._sightings.clear()
-        self._sightings.add(sighting)
+        self._seen_actions.keep(seen_action, None)
         return True
 
     def _find(self, visit: Visit, document: Document) -> list[Found]:
@@ -83,10 +76,10 @@ class Forms(Feature):
         return forms
 
     def _count(self, host_id: bytes, forms: list[Found]) -> None:
-        self._session.tally[SEEN] += sum(self._surveys.count(host_id, found) for found in forms)
+        self.session.tally[SEEN] += sum(self._surveys.count(host_id, found) for found in forms)
 
-    def _report(self) -> Iterator[tuple[str, str]]:
-        tally = self._session.total().tally
+    def report(self) -> Iterator[tuple[str, str]]:
+        tally = self.session.total().tally
         if seen := tally.get(SEEN):
             text = f"{counted(seen, 'search form')} seen"
             if self._on:

@@ -17,7 +17,7 @@ from webcrawl.features.forms.markup import (
     submitter,
 )
 from webcrawl.features.forms.safety import caption
-from webcrawl.features.traps.url_shapes import is_token
+from webcrawl.urls import is_token
 
 _MOST_INPUTS = 12
 _MOST_NUMBERS = 200

@@ -11,16 +11,14 @@ from webcrawl.features.forms.surfacing import Plan
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Store
-from webcrawl.lru import MB, LruDict
+from webcrawl.frontier.table import Table
 from webcrawl.urls import host_of
 
 #: The kinds of key, which follow the host's id.
 _COUNTED, _OFFERED, _ROSTER, _SURVEY, _TARGET = b"c", b"o", b"r", b"s", b"t"
 _FORMS_PER_HOST, _TARGETS_PER_FORM = 32, 64
 #: So many targets in a row that give nothing end a form.
-_BARREN_TARGETS = 2
-#: In their stored form. As objects they take up to ten times as much.
-_SURVEY_BYTES = 8 * MB
+_FRUITLESS_TARGETS = 2
 _NUMBER = re.compile(r"\d+")
 
 
@@ -47,43 +45,40 @@ class Found(Struct, array_like=True):
 
 
 class Survey(Struct, array_like=True):
-    """One form, with one budget. Copies that search something else take their turns in it."""
+    """One form, with one budget. Its targets are its copies that search something else."""
 
     found: Found
     plan: Plan
     submissions: int = 0
     #: The key of the last submission's URL.
     latest: bytes = b""
-    #: The keys of all its targets, and the number of the one in hand.
+    #: The keys of all its targets, and the number of the current one.
     targets: list[bytes] = []
     current: int = 0
-    #: New records from the target in hand, and how many before it gave none.
+    #: New records from the current target, and how many before it gave none.
     new: int = 0
-    barren: int = 0
+    fruitless: int = 0
     retries: int = 0
     #: The tags that hold its results' rows.
     layout: str = ""
-    #: One of its submissions has been turned away.
+    #: One of its submissions has been kept out.
     refused: bool = False
 
 
 decode_found = msgpack.Decoder(Found).decode
-_decode_survey = msgpack.Decoder(Survey).decode
 
 
 def survey_key(found: Found) -> bytes:
-    return keys.FORMS + found.host_id + _SURVEY + found.name
+    return found.host_id + _SURVEY + found.name
 
 
 def _target_key(found: Found) -> bytes:
     return keys.FORMS + found.host_id + _TARGET + keys.digest(found.form.target())
 
 
-class Surveys:
+class Surveys(Table[Survey]):
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._loaded = LruDict[bytes, Survey](_SURVEY_BYTES, lambda _, kept: len(encode(kept)))
-        self._changed: set[bytes] = set()
+        super().__init__(store, Survey, keys.FORMS)
 
     def count(self, host_id: bytes, found: Found) -> bool:
         """True the first time that a form is seen on the pages of a host."""
@@ -106,7 +101,7 @@ class Surveys:
         if self._store.get(_target_key(found)):
             return False
         if survey := self.get(survey_key(found)):
-            return len(survey.targets) < _TARGETS_PER_FORM and survey.barren < _BARREN_TARGETS
+            return len(survey.targets) < _TARGETS_PER_FORM and survey.fruitless < _FRUITLESS_TARGETS
         return len(self.on_host(found.host_id)) < _FORMS_PER_HOST
 
     def add(self, found: Found) -> Survey:
@@ -114,20 +109,19 @@ class Surveys:
         key, target = survey_key(found), _target_key(found)
         self._store.put(target, encode(found))
         if (survey := self.get(key)) is None:
-            survey = self._loaded.add(key, Survey(found, Plan.of(found.form, found.words)))
+            survey = Survey(found, Plan.of(found.form, found.words))
             roster = keys.FORMS + found.host_id + _ROSTER
             self._store.put(roster, (self._store.get(roster) or b"") + found.name)
         survey.targets.append(target)
-        self._changed.add(key)
-        return survey
+        return self.put(key, survey)
 
     def move_on(self, survey: Survey) -> bool:
         """Turn to the next target, if there is one that is worth it."""
-        barren = survey.barren + 1 if survey.new <= 2 else 0
-        if survey.current + 1 >= len(survey.targets) or survey.barren >= _BARREN_TARGETS:
+        fruitless = survey.fruitless + 1 if survey.new <= 2 else 0
+        if survey.current + 1 >= len(survey.targets) or survey.fruitless >= _FRUITLESS_TARGETS:
             return False
-        survey.barren, survey.new = barren, 0
-        if barren >= _BARREN_TARGETS:
+        survey.fruitless, survey.new = fruitless, 0
+        if fruitless >= _FRUITLESS_TARGETS:
             return False
         survey.current, survey.layout = survey.current + 1, ""
         survey.found = found = decode_found(self._store.get(survey.targets[survey.current]) or b"")
@@ -136,30 +130,11 @@ class Surveys:
 
     def on_host(self, host_id: bytes) -> list[bytes]:
         names = self._store.get(keys.FORMS + host_id + _ROSTER) or b""
-        prefix = keys.FORMS + host_id + _SURVEY
+        prefix = host_id + _SURVEY
         return [prefix + names[start : start + 8] for start in range(0, len(names), 8)]
 
-    def get(self, key: bytes) -> Survey | None:
-        if key not in self._loaded and (saved := self._store.get(key)):
-            self._loaded.add(key, _decode_survey(saved))
-        return self._loaded.get(key)
-
-    def changed(self, key: bytes) -> None:
-        self._changed.add(key)
-
     def has_given(self, key: bytes, record: bytes) -> bool:
-        return bool(self._store.get(keys.FORM_RECORDS + key[1:] + record))
+        return bool(self._store.get(keys.FORM_RECORDS + key + record))
 
     def note_given(self, key: bytes, record: bytes) -> None:
-        self._store.put(keys.FORM_RECORDS + key[1:] + record, b"1")
-
-    def save(self) -> None:
-        for key in self._changed:
-            survey = self._loaded.add(key, self._loaded[key])
-            self._store.put(key, encode(survey))
-        self._changed.clear()
-        self._loaded.trim()
-
-    def forget(self, shards: set[int]) -> None:
-        self._loaded.discard_if(lambda key: key[1] in shards)
-        self._changed &= self._loaded.keys()
+        self._store.put(keys.FORM_RECORDS + key + record, b"1")

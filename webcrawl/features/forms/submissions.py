@@ -14,17 +14,16 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, msgpack
 
 from webcrawl import clock
-from webcrawl.components.seeded import SeededSpider
+from webcrawl.components.session import Session
 from webcrawl.extraction.page import Document
 from webcrawl.features.forms import words as form_words
 from webcrawl.features.forms.inputs import Kind
 from webcrawl.features.forms.keywords import telling_words
 from webcrawl.features.forms.records import Found, Survey, Surveys, survey_key
 from webcrawl.features.forms.surfacing import Answer, Plan, Submission
-from webcrawl.features.ordering.importance import Inlinks, importance, link_weights, priority_of
 from webcrawl.frontier import keys
-from webcrawl.frontier.records import FORM, Entry, State, decode_url, encode
-from webcrawl.frontier.visits import Visit
+from webcrawl.frontier.records import FORM, Entry, State, encode
+from webcrawl.frontier.visit import Visit
 from webcrawl.lru import MB, LruDict, size_of
 from webcrawl.urls import host_of, origin_of
 
@@ -40,27 +39,36 @@ _RETRIES = 12
 _LONG_LIST = 500
 
 
-class _Ticket(Struct, array_like=True):
+class _Hint(Struct, array_like=True):
     """What a submission's hint holds."""
 
+    #: The survey's key in the store, and the number of its target.
     survey: bytes
     target: int
     submission: Submission
     #: The form itself, on its way to the worker that owns its action's host.
     found: Found | None = None
 
+    @property
+    def key(self) -> bytes:
+        return self.survey[keys.AFTER_TABLE]
+
     def as_hints(self) -> dict[str, str]:
         return {FORM: b64encode(encode(self)).decode()}
 
     @staticmethod
-    def of(entry: Entry) -> _Ticket:
-        return msgpack.decode(b64decode((entry.hints or {})[FORM]), type=_Ticket)
+    def of(entry: Entry) -> _Hint:
+        return msgpack.decode(b64decode((entry.hints or {})[FORM]), type=_Hint)
 
 
 class Submitter:
-    def __init__(self, spider: SeededSpider, surveys: Surveys, budget: int | None) -> None:
-        self._session, self._surveys, self._budget = spider.session, surveys, budget
-        self._extractor = "precise" if spider.settings["TEXT_EXTRACTOR"] == "precise" else "fast"
+    """A form has at most one submission in the frontier."""
+
+    def __init__(
+        self, session: Session, surveys: Surveys, budget: int | None, extractor: str
+    ) -> None:
+        self._session, self._surveys, self._budget = session, surveys, budget
+        self._extractor = "precise" if extractor == "precise" else "fast"
         self._site_words: LruDict[bytes, list[str]] = LruDict(_WORD_BYTES, size_of)
 
     def read_page(self, visit: Visit, document: Document, forms: list[Found]) -> None:
@@ -106,39 +114,38 @@ class Submitter:
             self._wake(survey_key(found), self._surveys.add(found))
         elif first := Plan.of(found.form, found.words).next():
             self._surveys.note_offered(host_id, found)
-            ticket = _Ticket(survey_key(found), 0, first, found)
-            self._session.admission.admit(self._entry(found, ticket))
+            hint = _Hint(keys.FORMS + survey_key(found), 0, first, found)
+            self._session.admission.admit(self._entry(found, hint))
 
     def _wake(self, key: bytes, survey: Survey) -> None:
-        self._surveys.changed(key)
+        self._surveys.put(key, survey)
         if not self._is_queued(survey.latest):
             self._submit_next(key, survey)
 
     def _is_queued(self, url_key: bytes) -> bool:
-        saved = url_key and self._session.frontier.store.get(url_key)
-        return bool(saved and decode_url(saved).state is State.QUEUED)
+        record = url_key and self._session.frontier.record(url_key)
+        return bool(record and record.state is State.QUEUED)
 
-    def _entry(self, found: Found, ticket: _Ticket) -> Entry:
+    def _entry(self, found: Found, hint: _Hint) -> Entry:
         """It waits behind the records that are already found, and no longer."""
-        url = ticket.submission.url or found.form.url(ticket.submission.query)
-        priority, now = self._priority(found.depth), int(clock.now())
-        return Entry(url, found.depth, priority, found.via, now, hints=ticket.as_hints())
+        url = hint.submission.url or found.form.url(hint.submission.query)
+        priority = self._priority(found.depth)
+        return Entry(url, found.depth, priority, found.via, hints=hint.as_hints())
 
     def _priority(self, depth: int) -> int:
         """That of the last record on a result page at this depth."""
-        if self._session.admission.recount is None:  # breadth-first
-            return -depth - 1
-        return priority_of(importance(Inlinks(*link_weights(None, depth, _LONG_LIST)), depth + 1))
+        ranked = (priority(depth, _LONG_LIST) for priority in self._session.hooks.link_priority)
+        return next(ranked, -depth - 1)
 
     def _submit_next(self, key: bytes, survey: Survey) -> None:
-        self._surveys.changed(key)
+        self._surveys.put(key, survey)
         while self._budget is None or survey.submissions < self._budget:
             if (submission := survey.plan.next()) is None:
                 if self._surveys.move_on(survey):
                     continue
                 return
-            ticket = _Ticket(key, survey.current, submission)
-            if self._queue(survey, self._entry(survey.found, ticket)):
+            hint = _Hint(keys.FORMS + key, survey.current, submission)
+            if self._queue(survey, self._entry(survey.found, hint)):
                 survey.submissions += 1
                 return
 
@@ -148,8 +155,8 @@ class Submitter:
         if name != host_of(survey.found.form.action) and session.admission.is_remote(entry):
             return False
         host, robots = session.frontier.hosts[name], session.preflight.robots
-        verdict = robots.verdict(host, origin_of(entry.url), clock.now())
-        if (verdict and verdict.refusal(entry.url)) or session.admission.refusal(host, entry):
+        file = robots.get(host, origin_of(entry.url), clock.now())
+        if (file and file.refusal(entry.url)) or session.admission.refusal(host, entry):
             if not survey.refused:  # one is enough to put the reason on record
                 survey.refused = True
                 session.admission.admit(entry)
@@ -157,8 +164,8 @@ class Submitter:
         key = keys.url_key(host.id, entry.url)
         if session.admission.has_seen(entry):
             # If a link has queued the same URL, that entry takes the hint.
-            record = decode_url(session.frontier.store.get(key) or b"")
-            waiting = session.frontier.waiting_entry(host, record)
+            record = session.frontier.record(key)
+            waiting = session.frontier.waiting_entry(host, record) if record else None
             if waiting is None or waiting.is_submission or waiting.request is not None:
                 return False
             session.admission.admit(entry)
@@ -171,21 +178,21 @@ class Submitter:
         """The next query follows this one, whether it gives a page, an error or a redirect."""
         visit.deferred.append(partial(self._finish, visit))
 
-    def _survey_of(self, ticket: _Ticket) -> Survey | None:
+    def _survey_of(self, hint: _Hint) -> Survey | None:
         """None after a redirect to another worker's host, or once the form has moved on."""
-        survey = self._surveys.get(ticket.survey)
-        if survey is None or survey.current != ticket.target:
+        survey = self._surveys.get(hint.key)
+        if survey is None or survey.current != hint.target:
             return None
-        return None if ticket.found and ticket.found.form != survey.found.form else survey
+        return None if hint.found and hint.found.form != survey.found.form else survey
 
     def read_results(self, visit: Visit, document: Document) -> None:
         from webcrawl.features.forms.results import Search, read_results
 
-        ticket = _Ticket.of(visit.lease.entry)
-        survey = self._survey_of(ticket)
-        if (found := ticket.found or (survey.found if survey else None)) is None:
+        hint = _Hint.of(visit.lease.entry)
+        survey = self._survey_of(hint)
+        if (found := hint.found or (survey.found if survey else None)) is None:
             return
-        form, submission = found.form, ticket.submission
+        form, submission = found.form, hint.submission
         search = Search(
             document.url,
             submission.page,
@@ -199,8 +206,8 @@ class Submitter:
         document.drop_links(results.variations | {results.next_page or ""})
         if not visit.revisit:
             # Before its links are followed, after which all would be known.
-            unknown = [self._is_unknown(ticket.survey, row) for row in results.rows]
-            visit.deferred.insert(0, partial(self._observe, ticket, results, unknown))
+            unknown = [self._is_unknown(hint.key, row) for row in results.rows]
+            visit.deferred.insert(0, partial(self._observe, hint, results, unknown))
 
     def _is_unknown(self, key: bytes, row: Row) -> bool:
         if self._surveys.has_given(key, keys.digest(row.identity)):
@@ -208,20 +215,20 @@ class Submitter:
         admission, links = self._session.admission, map(Entry, row.links[:1])
         return all(admission.is_remote(link) or not admission.has_seen(link) for link in links)
 
-    def _adopt(self, ticket: _Ticket) -> None:
+    def _adopt(self, hint: _Hint) -> None:
         """Take up a form from another worker's page, whose first query has just been made."""
-        found = ticket.found
+        found = hint.found
         if found and not self._is_remote(found) and self._surveys.wants(found):
             survey = self._surveys.add(found)
             if not survey.submissions:
                 survey.plan.next()
                 survey.submissions = 1
 
-    def _observe(self, ticket: _Ticket, results: Results, unknown: Sequence[bool]) -> None:
-        self._adopt(ticket)
-        if (survey := self._survey_of(ticket)) is None:
+    def _observe(self, hint: _Hint, results: Results, unknown: Sequence[bool]) -> None:
+        self._adopt(hint)
+        if (survey := self._survey_of(hint)) is None:
             return
-        key, fresh, new, signature = ticket.survey, [], 0, 0
+        key, fresh, new, signature = hint.key, [], 0, 0
         for row, is_unknown in zip(results.rows, unknown, strict=True):
             record = keys.digest(row.identity)
             signature ^= int.from_bytes(record[:7])
@@ -230,21 +237,21 @@ class Submitter:
                 fresh.append(row.text)
                 new += is_unknown
         answer = Answer(len(results.rows), signature, fresh, new, results.next_page)
-        survey.plan.observe(ticket.submission, answer)
+        survey.plan.observe(hint.submission, answer)
         if len(fresh) > 1:  # a notice may have many lines too, but not new ones
             survey.layout = results.layout or survey.layout
         survey.new += new
         self._session.tally[RECORDS] += new
-        self._surveys.changed(key)
+        self._surveys.put(key, survey)
 
     def _finish(self, visit: Visit) -> None:
         if visit.superseded or visit.revisit:  # a retry follows, or it has had its turn
             return
-        ticket = _Ticket.of(visit.lease.entry)
-        self._adopt(ticket)
-        if (survey := self._surveys.get(ticket.survey)) is None:
+        hint = _Hint.of(visit.lease.entry)
+        self._adopt(hint)
+        if (survey := self._surveys.get(hint.key)) is None:
             return
         is_latest = visit.key == survey.latest
         self._session.tally[SUBMITTED] += is_latest or not survey.latest
         if is_latest or not self._is_queued(survey.latest):
-            self._submit_next(ticket.survey, survey)
+            self._submit_next(hint.key, survey)

@@ -6,26 +6,28 @@ import asyncio
 from collections.abc import Collection, Iterable
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from itemadapter import ItemAdapter
 from msgspec import msgpack
+from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 from scrapy.http import Response, TextResponse
 from xxhash import xxh3_128_digest
 
-from webcrawl.components.context import shared
-from webcrawl.components.file_sink import body_of, start_of, unwanted
-from webcrawl.components.responses import header
+from webcrawl.components import internals
+from webcrawl.components.failures import OutcomeError
+from webcrawl.components.file_sink import UNWANTED
+from webcrawl.components.responses import body_of, header, start_of
 from webcrawl.components.session import Session
-from webcrawl.components.throttle import OutcomeError
 from webcrawl.extraction.file_formats import IMAGES, OTHER, other_format, sniff_media
 from webcrawl.extraction.sniffing import sniff_kind
-from webcrawl.features.media.file_requests import NotFetchedError, StoppedError, fetch_file
+from webcrawl.features.media.file_requests import StoppedError, fetch_file
 from webcrawl.features.media.processing import FETCHED, DownloadedFile, FileProcessor
 from webcrawl.frontier import keys
 from webcrawl.lru import MB, LruDict, size_of
+from webcrawl.outcome import Group, Outcome
 from webcrawl.urls import canonical, normalize, origin_of
 
 Result = dict[str, Any]
@@ -39,15 +41,19 @@ _origin: ContextVar[Any] = ContextVar("origin", default=None)
 class Attachments:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
+        self.processor = FileProcessor(crawler)
+        crawler.signals.connect(self._open, signals.spider_opened)
         self._kinds: dict[str, set[str]] = {}
         self._tasks: dict[bytes, asyncio.Task[Result]] = {}
         #: Failures that may pass. They hold for this run only.
         self._failed: LruDict[bytes, Result] = LruDict(_FAILURE_BYTES, size_of)
-        self._is_open = False
 
     @classmethod
     def of(cls, crawler: Crawler) -> Attachments:
-        return shared(crawler, cls)
+        """All of a crawler's media pipelines share one."""
+        if "webcrawl_attachments" not in vars(crawler):
+            vars(crawler)["webcrawl_attachments"] = cls(crawler)
+        return cast(Attachments, vars(crawler)["webcrawl_attachments"])
 
     def accept(self, field: str, kinds: Iterable[str]) -> bool:
         """Take these kinds from the URLs in `field`. True if they are its first."""
@@ -55,18 +61,8 @@ class Attachments:
         self._kinds.setdefault(field, set()).update(kinds)
         return is_first
 
-    def open(self) -> None:
-        if self._is_open:
-            return
-        self._is_open = True
-        scraper = self._crawler.engine.scraper
-        process = scraper.start_itemproc_async
-
-        async def process_with_origin(item: Any, *, response: Any) -> None:
-            _origin.set(response)
-            await process(item, response=response)
-
-        scraper.start_itemproc_async = process_with_origin  # type: ignore[method-assign]
+    def _open(self) -> None:
+        internals.note_item_origins(self._crawler.engine, _origin)
 
     async def fill(self, item: Any, urls_field: str, results_field: str) -> Any:
         """Give the item a result for each of its URLs, in their order."""
@@ -78,7 +74,7 @@ class Attachments:
         try:
             results = await asyncio.gather(*(self._result(a, origin, kinds) for a in addresses))
         except StoppedError:
-            if visit := self._session.trips.visit_of(origin):
+            if visit := self._session.visit_of(origin):
                 visit.abandoned = True
             raise DropItem("The crawl is stopping", log_level="DEBUG") from None
         try:
@@ -90,12 +86,12 @@ class Attachments:
     async def _result(self, address: object, origin: Any, kinds: Collection[str]) -> Result:
         url = _absolute(address, origin) if isinstance(address, str) and address.strip() else None
         if url is None:
-            return _failure(str(address)[:200], "failed/not an http or https URL")
+            return _failure(str(address)[:200], Outcome.NOT_A_URL)
         key, store = _key(url, kinds), self._session.frontier.store
         if saved := store.get(_key(url)) or store.get(key):
             kind, result = msgpack.decode(saved)
             is_wanted = kind is None or kind in kinds
-            return {**result, "url": url} if is_wanted else _failure(url, unwanted(kind))
+            return {**result, "url": url} if is_wanted else _failure(url, UNWANTED[kind])
         if key not in self._failed and key not in self._tasks:
             refers = self._crawler.settings.getbool("REFERER_ENABLED")
             fetching = self._fetch_once(key, url, kinds, _referrer(url, origin) if refers else None)
@@ -109,9 +105,12 @@ class Attachments:
         try:
             kind, result = await self._fetch(url, kinds, referrer)
         except OutcomeError as refusal:
-            tally[refusal.outcome.replace("parked/", "failed/")] += 1
+            is_skipped = refusal.outcome.group is Group.SKIPPED
+            tally[
+                refusal.outcome if is_skipped else Group.FAILED.because(refusal.outcome.cause)
+            ] += 1
             result = _failure(url, refusal.outcome)
-            if isinstance(refusal, NotFetchedError) and refusal.transient:
+            if refusal.transient:
                 self._failed.keep(key, result)
             else:
                 store.put(key, msgpack.encode((None, result)))
@@ -133,13 +132,11 @@ class Attachments:
         is_page = found.kind == OTHER and sniff_kind(start, "") == "html"
         if is_page or found.kind not in kinds:
             if isinstance(body, Path):
-                self._session.partials.discard(body)
-            raise OutcomeError(
-                "failed/an HTML page, not a file" if is_page else unwanted(found.kind)
-            )
+                self._session.archive.partials.discard(body)
+            raise OutcomeError(Outcome.NOT_A_FILE if is_page else UNWANTED[found.kind])
         downloaded = DownloadedFile(response.url, found, body)
         del response, body  # it may wait long for a decoder
-        fields, _ = await FileProcessor.of(self._crawler).process(downloaded)
+        fields, _ = await self.processor.process(downloaded)
         kind = {IMAGES: "image", OTHER: "file"}.get(found.kind, found.kind)
         result = {"url": url, "status": "downloaded", "kind": kind, **fields}
         # Scrapy's name for the hash, which there is MD5.
@@ -151,9 +148,9 @@ def _key(url: str, kinds: Collection[str] = ()) -> bytes:
     return keys.FILES + xxh3_128_digest(f"{sorted(kinds)} {canonical(url)}".encode())
 
 
-def _failure(url: str, outcome: str) -> Result:
-    group, _, cause = outcome.partition("/")
-    return {"url": url, "status": "skipped" if group == "skipped" else "failed", "error": cause}
+def _failure(url: str, outcome: Outcome) -> Result:
+    status = Group.SKIPPED if outcome.group is Group.SKIPPED else Group.FAILED
+    return {"url": url, "status": status.value, "error": outcome.cause}
 
 
 def _absolute(address: str, origin: Any) -> str | None:

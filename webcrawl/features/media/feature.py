@@ -1,4 +1,4 @@
-"""Images, video and PDF in a `broad` crawl: finds them, and hands them to their pipelines."""
+"""Queues what pages embed, and hands each file that comes to its pipeline."""
 
 from __future__ import annotations
 
@@ -6,41 +6,38 @@ from functools import partial
 
 from msgspec.structs import replace
 from scrapy import Request
+from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
+from scrapy.settings import BaseSettings
 
-from webcrawl import clock
-from webcrawl.arguments import choice
-from webcrawl.components.file_sink import KEEP, TOO_LARGE, body_of, unwanted
-from webcrawl.components.responses import header
-from webcrawl.components.seeded import SeededSpider
+from webcrawl.components.file_sink import KEEP, UNWANTED
+from webcrawl.components.responses import body_of, header
+from webcrawl.components.seeded import SeededSpider, provenance
 from webcrawl.errors import UserError
 from webcrawl.extraction.directives import robots_directives
-from webcrawl.extraction.file_formats import IMAGES, KINDS, PDF, VIDEO, Format, sniff_media
+from webcrawl.extraction.file_formats import IMAGES, PDF, VIDEO, Format, sniff_media
 from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
-from webcrawl.features.base import Feature, Output, provenance
+from webcrawl.features.base import Feature, Output
+from webcrawl.features.media.embeds import embed_entries, wanted_kinds
 from webcrawl.features.media.pipeline import Download
 from webcrawl.features.media.processing import FETCHED, DownloadedFile
 from webcrawl.features.media.referrers import Referrers
+from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import MEDIA, PAGES, Entry
-from webcrawl.frontier.visits import PAGE, Visit
+from webcrawl.frontier.visit import Visit
 from webcrawl.items import Image, MediaItem, Page, Pdf, Video
-from webcrawl.lru import LruDict, key_length
+from webcrawl.lru import MB, LruDict, key_length
+from webcrawl.outcome import Outcome
 from webcrawl.urls import resolve_all
 
 _ITEMS: dict[str, type[MediaItem]] = {IMAGES: Image, VIDEO: Video, PDF: Pdf}
-_RECENT_BYTES = 4 * 2**20
-_CUTS = {"time": "failed/timeout", "disconnect": "failed/connection lost"}
-
-
-def wanted_kinds(value: str | None) -> list[str]:
-    if value is None:
-        return list(KINDS)
-    words = value.replace(",", " ").split() or [value]
-    chosen = {choice("media", word, (*KINDS, "none")) for word in words}
-    if "none" in chosen and len(chosen) > 1:
-        raise UserError(f"media cannot be {value!r}: none goes with nothing else")
-    return [kind for kind in KINDS if kind in chosen]
+_PIPELINES = {
+    "webcrawl.pipelines.images.ImagesPipeline": 110,
+    "webcrawl.pipelines.video.VideoPipeline": 120,
+    "webcrawl.pipelines.pdf.PdfPipeline": 130,
+}
+_CUTS = {"time": Outcome.TIMEOUT, "disconnect": Outcome.CONNECTION_LOST}
 
 
 class Media(Feature):
@@ -48,21 +45,38 @@ class Media(Feature):
 
     def __init__(self, spider: SeededSpider) -> None:
         super().__init__(spider)
-        self._wanted = wanted_kinds(spider.arguments.get("media"))
+        self._wanted = wanted_kinds(self.arguments.get("media"))
+        if not spider.keeps_documents:
+            if self._wanted and "media" in self.arguments:
+                raise UserError(
+                    f"Files would be mixed with the rows of {spider.name}, so media must be none: "
+                    "give a row's files as its image_urls or file_urls, and add their pipeline"
+                )
+            raise NotConfigured
         # Apart from admission's: a URL that was out of scope as a link is still wanted as an embed.
-        self._recent: LruDict[str, None] = LruDict(_RECENT_BYTES, key_length)
+        self._recent: LruDict[str, None] = LruDict(4 * MB, key_length)
+
+    @classmethod
+    def update_settings(cls, settings: BaseSettings, spider: type[object]) -> None:
+        if issubclass(spider, SeededSpider) and spider.keeps_documents:
+            settings["ITEM_PIPELINES_BASE"].update(_PIPELINES, "spider")
 
     def open(self) -> None:
-        self._session = self.spider.session
-        self._referrers = Referrers(self._session)
-        # What was admitted here may not have reached a shard's new owner.
-        self._session.state.shard_listeners.append(lambda _: self._recent.clear())
-        if len(self._wanted) < len(KINDS):  # a resume may want less than was queued
-            self._session.admission.rules.append(self._check_kind)
+        self._referrers = Referrers(self.session)
 
-    def _check_kind(self, _: object, entry: Entry) -> str | None:
+    def shards_changed(self, shards: set[int]) -> None:
+        self._recent.clear()  # what was admitted here may not have reached a shard's new owner
+
+    def forwarded(self, entry: Entry) -> None:
+        self._referrers.add_to(entry)
+
+    def wants_file(self, kind: str) -> bool:
+        return kind in self._wanted
+
+    def refuse(self, host: Host, entry: Entry) -> Outcome | None:
+        """A resume may want less than was queued."""
         kind = entry.hints.get("media") if entry.hints and entry.lane == MEDIA else None
-        return unwanted(kind).partition("/")[2] if kind and kind not in self._wanted else None
+        return UNWANTED[kind] if kind and kind not in self._wanted else None
 
     def prepare(self, visit: Visit, request: Request) -> None:
         request.meta[KEEP] = self._wanted
@@ -71,18 +85,13 @@ class Media(Feature):
 
     def read_page(self, visit: Visit, document: Document, page: Page) -> None:
         visit.deferred.append(partial(setattr, self._referrers, "reading", (visit.key, document)))
-        if not self._wanted or not (embeds := document.embeds):
-            return
-        depth, now = visit.lease.entry.depth + 1, int(clock.now())
-        for url, (kind, alt) in embeds.items():
-            if url not in self._recent and (kind is None or kind in self._wanted):
-                self._recent.keep(url, None)
-                hints = {"referrer": document.url, "alt": alt, "media": kind}
-                entry = Entry(url, depth, -depth, visit.key, now, MEDIA, hints)
-                self._session.admission.admit(entry)
+        depth = visit.lease.entry.depth + 1
+        for entry in embed_entries(document, self._wanted, depth, visit.key, self._recent):
+            self._recent.keep(entry.url, None)
+            self.session.admission.admit(entry)
 
     def claim(self, visit: Visit, response: Response) -> Output | None:
-        if visit.outcome != PAGE:
+        if visit.outcome != Outcome.PAGE:
             return None
         if found := sniff_media(response.body):
             return self._read_file(visit, response, found)
@@ -92,19 +101,19 @@ class Media(Feature):
         if sniff_kind(response.body, content_type) == "html" and self._take_as_page(visit):
             return None
         if not self._note_cut(visit, response):
-            visit.outcome = "skipped/not media"
+            visit.outcome = Outcome.NOT_MEDIA
         return ()
 
     def _read_file(self, visit: Visit, response: Response, found: Format) -> Output:
         if found.kind not in self._wanted:
-            visit.outcome = unwanted(found.kind)
+            visit.outcome = UNWANTED[found.kind]
             return ()
         if self._note_cut(visit, response):
             return ()
         visit.outcome = FETCHED[found.kind]
         referrer, alt = self._referrers.of(visit.lease.entry)
         tags = [tag.decode("latin-1") for tag in response.headers.getlist("X-Robots-Tag")]
-        directives = robots_directives(tags, self._session.preflight.robots.agent.lower())
+        directives = robots_directives(tags, self.session.preflight.robots.agent.lower())
         item = _ITEMS[found.kind](
             content_type=found.content_type,
             referrer=referrer,
@@ -131,15 +140,15 @@ class Media(Feature):
             cause = (visit.exchange and visit.exchange.truncated) or "length"
         else:
             return False
-        visit.outcome, visit.transient = _CUTS.get(cause, TOO_LARGE), cause in _CUTS
+        visit.outcome, visit.transient = _CUTS.get(cause, Outcome.FILE_TOO_LARGE), cause in _CUTS
         return True
 
     def _take_as_page(self, visit: Visit) -> bool:
         """Its URL is now seen, so no link will bring it again. It passes a page's tests here."""
-        session, (host, _, entry) = self._session, visit.lease
-        bounds, visits = session.bounds, session.visits
+        session, (host, _, entry) = self.session, visit.lease
+        bounds, visits = session.opening.bounds, session.visits
         budgets = (
-            (bounds.max_pages, session.tally[PAGE] + visits.open_pages),
+            (bounds.max_pages, session.tally[Outcome.PAGE] + visits.open_pages),
             (bounds.max_pages_per_host, host.pages + host.open_pages),
         )
         if any(limit is not None and spent >= limit for limit, spent in budgets):
@@ -147,10 +156,6 @@ class Media(Feature):
         if session.admission.refusal(host, replace(entry, lane=PAGES, hints=None)):
             return False
 
-        def count_open(change: int) -> None:
-            visits.open_pages += change
-            host.open_pages += change
-
-        count_open(1)
-        visit.deferred.append(partial(count_open, -1))
+        visits.count_page(visit, 1)
+        visit.deferred.append(partial(visits.count_page, visit, -1))
         return True

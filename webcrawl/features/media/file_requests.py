@@ -12,19 +12,13 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from webcrawl.components import internals
-from webcrawl.components.downloader import judge_error, judge_status
+from webcrawl.components.failures import OutcomeError, judge_error, judge_status
 from webcrawl.components.file_sink import KEEP
-from webcrawl.components.throttle import OutcomeError
+from webcrawl.outcome import Outcome
 
 
 class StoppedError(Exception):
     """The crawl is stopping. Whatever needed the file has to run again."""
-
-
-class NotFetchedError(OutcomeError):
-    def __init__(self, outcome: str, transient: bool) -> None:
-        super().__init__(outcome)
-        self.transient = transient
 
 
 async def fetch_file(
@@ -34,7 +28,7 @@ async def fetch_file(
     referrer: str | None = None,
     **meta: Any,
 ) -> Response:
-    """A whole answer with status 200. Raises NotFetchedError or StoppedError."""
+    """A whole answer with status 200. Raises OutcomeError or StoppedError."""
     headers = {"Accept": "*/*", "Accept-Encoding": "identity"}
     if referrer:
         headers["Referer"] = referrer
@@ -48,7 +42,7 @@ async def fetch_file(
             raise StoppedError from None
         if not isinstance(error, Exception):
             raise
-        raise NotFetchedError(*judge_error(error)) from error
+        raise OutcomeError(*judge_error(error)) from error
     if response.status != 200:
-        raise NotFetchedError(f"failed/HTTP {response.status}", judge_status(response.status)[1])
+        raise OutcomeError(Outcome.http_error(response.status), judge_status(response.status)[1])
     return response

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 
-from webcrawl.components.throttle import OutcomeError
+from webcrawl.components.failures import OutcomeError
 from webcrawl.features.media.attachments import Attachments
-from webcrawl.features.media.file_requests import NotFetchedError, StoppedError
-from webcrawl.features.media.processing import DownloadedFile, FileProcessor
-from webcrawl.frontier.visits import Visit
+from webcrawl.features.media.file_requests import StoppedError
+from webcrawl.features.media.processing import DownloadedFile
+from webcrawl.frontier.visit import Visit
 from webcrawl.items import DocumentItem, MediaItem
 
 
@@ -38,7 +38,6 @@ class MediaPipeline:
     fields: ClassVar[tuple[str, str, str]] = ("FILES", "file_urls", "files")
 
     def __init__(self, crawler: Crawler) -> None:
-        self._processor = FileProcessor.of(crawler)
         prefix, urls, results = self.fields
         self._urls_field = crawler.settings.get(f"{prefix}_URLS_FIELD") or urls
         self._results_field = crawler.settings.get(f"{prefix}_RESULT_FIELD") or results
@@ -49,9 +48,6 @@ class MediaPipeline:
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
-
-    def open_spider(self) -> None:
-        self._attachments.open()
 
     def process_item(self, item: Any) -> Any | Awaitable[Any]:
         if type(item) is self.item_class:
@@ -64,10 +60,9 @@ class MediaPipeline:
         download: Download = item.source
         item.source, visit = None, download.visit
         try:
-            fields, links = await self._processor.process(download.downloaded)
+            fields, links = await self._attachments.processor.process(download.downloaded)
         except OutcomeError as refusal:
-            visit.outcome = refusal.outcome
-            visit.transient = isinstance(refusal, NotFetchedError) and refusal.transient
+            visit.outcome, visit.transient = refusal.outcome, refusal.transient
             raise DropItem(str(refusal), log_level="DEBUG") from None
         except StoppedError:
             visit.abandoned = True

@@ -14,10 +14,9 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 
 from webcrawl.components import internals
-from webcrawl.components.context import shared
-from webcrawl.components.file_sink import TOO_LARGE, size_limits
+from webcrawl.components.failures import OutcomeError
+from webcrawl.components.file_sink import size_limits
 from webcrawl.components.session import Session
-from webcrawl.components.throttle import OutcomeError
 from webcrawl.errors import UserError
 from webcrawl.extraction.file_formats import HLS, IMAGES, OTHER, PDF, VIDEO, Format
 from webcrawl.features.media.decoders.jobs import Description, Job
@@ -26,13 +25,14 @@ from webcrawl.features.media.file_requests import StoppedError
 from webcrawl.features.media.store import FileStore
 from webcrawl.features.media.streams import gather_stream
 from webcrawl.net.spool import SPILL_AT
+from webcrawl.outcome import Group, Outcome
 
 #: Where a stored file is counted.
 FETCHED = {
-    IMAGES: "fetched/images",
-    VIDEO: "fetched/videos",
-    PDF: "fetched/PDFs",
-    OTHER: "fetched/other files",
+    IMAGES: Outcome.IMAGE,
+    VIDEO: Outcome.VIDEO,
+    PDF: Outcome.PDF,
+    OTHER: Outcome.OTHER_FILE,
 }
 #: Files waiting for each decoder, beyond which no more are fetched.
 _BACKLOG = 16
@@ -40,7 +40,7 @@ _BACKLOG = 16
 
 @dataclass(slots=True)
 class DownloadedFile:
-    """A whole download. A `body` on disk is the shelver's to move or delete."""
+    """A whole download. A `body` on disk is the processor's to move or delete."""
 
     url: str
     format: Format
@@ -50,6 +50,8 @@ class DownloadedFile:
 
 
 class FileProcessor:
+    """Pauses the fetching of media while too many files wait for a decoder."""
+
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, settings = crawler, crawler.settings
         self._session = session = Session.of(crawler)
@@ -62,17 +64,13 @@ class FileProcessor:
         self._thumbnail_size = settings.getint("MEDIA_THUMBNAIL_SIZE")
         self._least_size = settings.getint("IMAGES_MIN_WIDTH"), settings.getint("IMAGES_MIN_HEIGHT")
         self._roots = {name: self._root(name) for name in ("IMAGES_STORE", "FILES_STORE")}
-        self._sync_later: Callable[[Path], None] = session.checkpoint.outputs.sync_later
+        self._sync_later: Callable[[Path], None] = session.outputs.sync_later
         self._waiting = 0
         crawler.signals.connect(self._close, signals.spider_closed)
 
-    @classmethod
-    def of(cls, crawler: Crawler) -> FileProcessor:
-        return shared(crawler, cls)
-
     def _root(self, setting: str) -> Path:
         if not (given := str(self._crawler.settings[setting] or "").removeprefix("file://")):
-            return self._session.folder.path
+            return self._session.opening.folder.path
         if "://" in given:
             raise UserError(f"{setting} must be a folder on this machine")
         root = Path(given).expanduser().absolute()
@@ -84,12 +82,12 @@ class FileProcessor:
 
     async def process(self, downloaded: DownloadedFile) -> tuple[dict[str, Any], list[str]]:
         """Describe and store a file. Gives its fields and its links, or raises OutcomeError."""
-        body, partials = downloaded.body, self._session.partials
+        body, partials = downloaded.body, self._session.archive.partials
         path = body if isinstance(body, Path) else partials.scratch()
         try:
             if isinstance(body, bytes):
                 if len(body) > self._size_limits[downloaded.format.kind]:
-                    raise OutcomeError(TOO_LARGE)
+                    raise OutcomeError(Outcome.FILE_TOO_LARGE)
                 path.write_bytes(body)
                 downloaded.body = body = path  # frees the bytes while it waits
             if downloaded.format is HLS:
@@ -108,7 +106,7 @@ class FileProcessor:
     ) -> tuple[dict[str, Any], list[str]]:
         limit = self._size_limits[HLS.kind]
         async with gather_stream(self._crawler, downloaded.url, playlist, limit) as tracks:
-            joined = self._session.partials.scratch()
+            joined = self._session.archive.partials.scratch()
             try:
                 description = await self._describe(HLS, joined, tracks)
                 if description.error and "container" not in description.fields:
@@ -134,16 +132,16 @@ class FileProcessor:
         frontier, backlog = self._session.frontier, _BACKLOG * self._pool.size
         self._waiting += 1
         if self._waiting >= backlog:
-            frontier.hold_media()
+            frontier.pause_media()
         try:
             description = await self._decode(job)
         finally:
             self._waiting -= 1
             if self._waiting == backlog // 2:
-                frontier.release_media()
+                frontier.resume_media()
                 internals.wake(self._crawler.engine)
         if description.unwanted:
-            raise OutcomeError(f"skipped/{description.unwanted}")
+            raise OutcomeError(Group.SKIPPED.because(description.unwanted))
         return description
 
     async def _decode(self, job: Job) -> Description:
@@ -162,7 +160,7 @@ class FileProcessor:
     ) -> tuple[dict[str, Any], list[str]]:
         found = downloaded.format
         root = self._roots["IMAGES_STORE" if found.kind == IMAGES else "FILES_STORE"]
-        store = FileStore(root, self._session.partials.folder, self._sync_later)
+        store = FileStore(root, self._session.archive.partials.folder, self._sync_later)
         fields = await asyncio.to_thread(_store, store, downloaded, path, description.thumbnail)
         fields.update(format=found.name, content_type=found.content_type, error=description.error)
         return fields | description.fields, description.links

@@ -9,15 +9,13 @@ import re
 from contextlib import suppress
 
 from webcrawl.components.session import Session
-from webcrawl.errors import UserError
 from webcrawl.exchange import WarcPosition
 from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
-from webcrawl.frontier.records import Entry, State, UrlRecord, decode_url
+from webcrawl.frontier.records import Entry, State, UrlRecord
 from webcrawl.lru import MB, memoized
 from webcrawl.net.encodings import decode_body
-from webcrawl.storage.warc import read_exchange
 
 _LONGEST_CHAIN = 30
 _BYTES_READ, _BYTES_REMEMBERED = 2 * MB, 16 * MB
@@ -32,9 +30,8 @@ class Referrers:
         self._anchors = memoized(_BYTES_REMEMBERED)(self._read_anchors)
         #: The key of the page whose links are being followed, and the page.
         self.reading: tuple[bytes, Document] | None = None
-        session.admission.before_posting = self._write_down
 
-    def _write_down(self, entry: Entry) -> None:
+    def add_to(self, entry: Entry) -> None:
         """Another worker cannot look the page up, so links that may be media take it along."""
         if self.reading and not entry.hints and _LOOKS_LIKE_MEDIA.search(entry.url):
             key, document = self.reading
@@ -56,11 +53,10 @@ class Referrers:
         return None, None
 
     def _record(self, key: bytes) -> UrlRecord | None:
-        saved = self._session.frontier.store.get(key)
-        if saved and (record := decode_url(saved)).url:
+        if (record := self._session.frontier.record(key)) and record.url:
             return record
         # Its visit may not have ended yet.
-        for visit in (trip.visit for trip in self._session.trips.values()):
+        for visit in self._session.by_request.values():
             if visit.key == key:
                 record = UrlRecord.of(visit.lease.entry, State.FETCHED)
                 record.archived = visit.archived.position if visit.archived else None
@@ -68,11 +64,9 @@ class Referrers:
         return None
 
     def _read_anchors(self, position: WarcPosition) -> dict[str, str]:
-        self._session.checkpoint.outputs.flush()
-        with suppress(UserError, ParserError):  # the archive's older files may be moved away
-            exchange = read_exchange(self._session.folder.path, position, _BYTES_READ)
+        if exchange := self._session.archive.read(position, _BYTES_READ):
             body, _ = decode_body(exchange, _BYTES_READ)
-            content_type = exchange.content_type
-            if sniff_kind(body, content_type) == "html":
-                return Document(exchange.url, body, content_type).anchors
+            if sniff_kind(body, exchange.content_type) == "html":
+                with suppress(ParserError):
+                    return Document(exchange.url, body, exchange.content_type).anchors
         return {}

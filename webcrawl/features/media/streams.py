@@ -17,14 +17,15 @@ from scrapy.http import Response
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from webcrawl.components import internals
-from webcrawl.components.file_sink import TOO_LARGE, body_of, start_of
+from webcrawl.components.failures import OutcomeError
+from webcrawl.components.responses import body_of, start_of
 from webcrawl.components.session import Session
-from webcrawl.components.throttle import OutcomeError
 from webcrawl.extraction.file_formats import KINDS, OTHER
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.features.media import hls
-from webcrawl.features.media.file_requests import NotFetchedError, StoppedError, fetch_file
+from webcrawl.features.media.file_requests import StoppedError, fetch_file
 from webcrawl.frontier import keys
+from webcrawl.outcome import Group, Outcome
 from webcrawl.storage.partials import key_of
 
 _PIECE = 1 << 20
@@ -42,7 +43,7 @@ async def gather_stream(
             yield await stream.gather(playlist)
         except OutcomeError as error:
             # The segments so far are kept for a stream that will be tried again.
-            if not (isinstance(error, NotFetchedError) and error.transient):
+            if not error.transient:
                 await stream.forget()
             raise
         await stream.forget()
@@ -52,7 +53,7 @@ class _Stream:
     def __init__(self, crawler: Crawler, url: str, limit: int) -> None:
         self._crawler, self._url, self._room = crawler, url, limit
         self._session = Session.of(crawler)
-        self.folder = self._session.partials.folder / f"stream-{key_of(url)}"
+        self.folder = self._session.archive.partials.folder / f"stream-{key_of(url)}"
         self._files: dict[str, Path] = {}
         self._fetched = 0
         #: Of the playlists. Segments that were kept for other playlists may be of another version.
@@ -66,14 +67,14 @@ class _Stream:
             lists = lists or [(text, self._url)]
             tracks = [hls.read_segments(*found) for found in lists]
         except hls.UnusableStreamError as error:
-            raise OutcomeError(f"skipped/{error}") from None
+            raise OutcomeError(Group.SKIPPED.because(error)) from None
         self._seed = xxh3_64_intdigest("".join(text for text, _ in lists).encode())
         size = 0
         for segment in (segment for runs in tracks for run in runs for segment in run):
             whole = (await self._fetch(segment.url)).stat().st_size
             # A playlist can name one segment any number of times.
             if (size := size + min(whole, segment.length or whole)) > self._room:
-                raise OutcomeError(TOO_LARGE)
+                raise OutcomeError(Outcome.FILE_TOO_LARGE)
         return await asyncio.to_thread(self._lay_out, tracks)
 
     async def _playlist(self, url: str) -> tuple[str, str]:
@@ -90,7 +91,7 @@ class _Stream:
         if not (path.exists() and store.get(mark) == await self._checksum(path)):
             self._save(await self._download(url, max(self._room - self._fetched, 1)), path)
             if sniff_kind(start_of(path), "") == "html":
-                raise NotFetchedError("failed/a segment is an HTML page", transient=False)
+                raise OutcomeError(Outcome.NOT_A_SEGMENT)
             store.put(mark, await self._checksum(path))
         self._fetched += path.stat().st_size
         self._files[url] = path
@@ -109,7 +110,7 @@ class _Stream:
     def _save(self, response: Response, path: Path) -> Path:
         if isinstance(body := body_of(response), Path):
             body.replace(path)
-            self._session.partials.discard(body)
+            self._session.archive.partials.discard(body)
         else:
             path.write_bytes(body)
         return path
@@ -145,5 +146,5 @@ def _copy(segment: hls.Segment, path: Path, target: BinaryIO) -> None:
 
 def _text_of(playlist: Path) -> str:
     if playlist.stat().st_size > hls.MAX_PLAYLIST_BYTES:
-        raise OutcomeError(TOO_LARGE)
+        raise OutcomeError(Outcome.FILE_TOO_LARGE)
     return playlist.read_text("utf-8", "replace")

@@ -10,7 +10,8 @@ from math import log2
 
 from msgspec import Struct
 
-from webcrawl.features.ordering.importance import DOUBLING, count_domains
+from webcrawl.features.ordering.importance import count_domains
+from webcrawl.frontier.records import DOUBLING
 
 #: For each unit of support: the fetches and the hosts that a domain has before it is held back,
 _FETCHES, _HOSTS = 50, 2

@@ -8,25 +8,30 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 from webcrawl.arguments import choice
 from webcrawl.errors import UserError
-from webcrawl.features.ordering.feature import Order
 from webcrawl.features.ordering.importance import Candidate
 from webcrawl.features.ordering.topic import Topic
 
-ORDER_ARGUMENTS = ("order", "topic")
+
+class Order(NamedTuple):
+    """By importance, unless it says otherwise."""
+
+    breadth_first: bool = False
+    topic: Topic | None = None
+    function: Callable[[Candidate], float] | None = None
 
 
-def read_order(arguments: Mapping[str, Any], given: Mapping[str, Any]) -> Order:
-    """`arguments` are those `given` to this run, over those saved by earlier ones."""
-    name, words = arguments.get("order", "importance"), arguments.get("topic")
+def read_order(arguments: Mapping[str, Any], *, is_given: bool) -> Order:
+    """`is_given` says that the order was named in this run, and not saved by an earlier one."""
+    name, words = arguments["order"], arguments.get("topic")
     topic = Topic(str(words)) if words else None
     if not isinstance(name, str):
         raise UserError("order must be text: give a function's name, as in scoring.py:score")
     if "." in name or ":" in name:
-        if "order" not in given:  # a crawl folder or a Redis must not choose the code to run
+        if not is_given:  # a crawl folder or a Redis must not choose the code to run
             raise UserError(
                 f"This crawl is ordered by the function {name!r}. "
                 "Name it again with -a order=, or choose another order."

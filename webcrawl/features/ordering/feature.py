@@ -1,114 +1,112 @@
-"""What `broad` does with a page's links: keeps them, and queues them in the crawl's order."""
+"""Queues each page's links in the crawl's order."""
 
 from __future__ import annotations
 
-import logging
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import neg
-from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from msgspec import msgpack
 
-from webcrawl.features.ordering.importance import (
-    ONE,
-    Candidate,
-    Inlinks,
-    count_domains,
-    focused,
-    importance,
-    priority_of,
-)
+from webcrawl import clock
+from webcrawl.cluster.board import Member
+from webcrawl.components.seeded import SeededSpider
+from webcrawl.extraction.page import Document
+from webcrawl.features.base import Feature
+from webcrawl.features.ordering.arguments import read_order
+from webcrawl.features.ordering.importance import importance, link_weights, priority_of
 from webcrawl.features.ordering.ranking import Ranking
+from webcrawl.features.ordering.scoring import Scorer
 from webcrawl.features.ordering.shorter_paths import ShorterPaths
-from webcrawl.features.ordering.topic import Topic
-from webcrawl.frontier.records import encode
-from webcrawl.frontier.state import CrawlState
-from webcrawl.frontier.visits import Visit
-from webcrawl.storage.links import LinkLog
-
-logger = logging.getLogger(__name__)
-
-SCORING_ERRORS = "marked/errors in the scoring function"
+from webcrawl.frontier.hooks import HostGate
+from webcrawl.frontier.hosts import Host
+from webcrawl.frontier.records import PAGES, Entry, Inlinks, UrlRecord, encode
+from webcrawl.frontier.versions import CHANGED, NEW
+from webcrawl.frontier.visit import Links, Visit
+from webcrawl.items import Page
 
 
-class Order(NamedTuple):
-    """By importance, unless it says otherwise."""
+class Ordering(Feature):
+    argument_names = ("order", "topic")
 
-    breadth_first: bool = False
-    topic: Topic | None = None
-    function: Callable[[Candidate], float] | None = None
+    def __init__(self, spider: SeededSpider) -> None:
+        super().__init__(spider)
+        is_ranked = spider.keeps_documents or self.arguments.get("topic")
+        arguments = {"order": "importance" if is_ranked else "breadth", **self.arguments}
+        self._order = read_order(arguments, is_given="order" in spider.given)
+        self._relevance: WeakKeyDictionary[Visit, float] = WeakKeyDictionary()
+        self._pages_elsewhere: int | None = None
 
-
-class Ordering:
-    def __init__(self, state: CrawlState, order: Order) -> None:
-        self._admission, self._tally = state.admission, state.tally
-        self._notes = state.checkpoint.notes
-        self._topic, self._function = order.topic, order.function
-        self._has_failed = False
-        self._log = LinkLog(state.checkpoint.outputs)
-        state.savers.append(self._log.flush)
-        self._ranking = None
-        if not order.breadth_first:
-            self._ranking = ranking = Ranking(state.frontier, state.admission, self._score)
-            # First, as its raises change what the other savers hold.
-            state.savers.insert(0, ranking.save)
-            state.shard_listeners.append(lambda _: ranking.forget())
-        if state.bounds.max_depth is not None:
+    def open(self) -> None:
+        session, order = self.session, self._order
+        self._ranking = self._paths = None
+        if session.opening.bounds.max_depth is not None:
             priority_at = neg if order.breadth_first else lambda depth: priority_of(0.5 / depth)
-            admit = state.admission.admit
-            state.admission.shortcuts = ShorterPaths(state.frontier.store, admit, priority_at)
-        if self._topic:
-            state.savers.append(self._save_topic)
-            words, counts = msgpack.decode(self._notes.get("topic") or encode(("", ())))
-            if words == self._topic.words:
-                self._topic.counts = counts
+            self._paths = ShorterPaths(session.frontier.store, session.admission.admit, priority_at)
+        if not order.breadth_first:
+            score = Scorer(order, session.tally).score
+            self._ranking = Ranking(session.frontier, session.admission, score, bool(self._paths))
+        if order.topic:
+            words, counts = msgpack.decode(session.notes.get("topic") or encode(("", ())))
+            if words == order.topic.words:
+                order.topic.counts = counts
 
-    def _save_topic(self) -> None:
-        assert self._topic is not None
-        self._notes["topic"] = encode((self._topic.words, self._topic.counts))
+    def host_gates(self) -> Iterable[HostGate]:
+        return [self._ranking.shares] if self._ranking else ()
 
-    def follow(
-        self, visit: Visit, links: list[str], anchors: list[str], relevance: float, now: float
-    ) -> None:
-        """Call once for a document, as its visit ends, with its distinct links and their text."""
-        entry, ranking = visit.lease.entry, self._ranking
+    def read_page(self, visit: Visit, document: Document, page: Page) -> None:
+        if topic := self._order.topic:
+            extractor = "precise" if self.spider.text_extractor == "precise" else "fast"
+            self._relevance[visit] = topic.read(document.title, document.text(extractor))
+
+    def admit_links(self, visit: Visit, links: Links) -> bool:
+        entry, ranking, (urls, anchors) = visit.lease.entry, self._ranking, links
         # A revisit that finds no change gives only some of the links, and those are on record.
-        is_whole = visit.change in ("new", "changed")
-        if is_whole and not visit.transient:  # or it will be fetched again
-            self._log.append(entry.url, links, anchors)
-        if is_whole and (shortcuts := self._admission.shortcuts):
-            shortcuts.keep_links(visit.key, entry, links)
+        if self._paths and visit.change in (NEW, CHANGED):
+            self._paths.keep_links(visit.key, entry, urls)
         if ranking is None:
-            depth = entry.depth + 1
-            self._admission.admit_links(links, depth, -depth, visit.key, now)
-            return
-        ranking.settle(entry)
+            return False
+        ranking.note_fetched(entry)
         promises: Sequence[int] = ()
-        if self._topic:
+        if topic := self._order.topic:
             own = entry.inlinks.promise if entry.inlinks else 0
-            promises = self._topic.promises(relevance, own, links, anchors)
-        texts = anchors if self._function else ()
-        ranking.follow(entry, visit.key, links, now, promises, texts, barren=visit.barren)
+            promises = topic.promises(self._relevance.get(visit, 0.0), own, urls, anchors)
+        texts, is_repeat = anchors if self._order.function else (), visit.is_novel is False
+        ranking.follow(entry, visit.key, urls, promises, texts, is_repeat=is_repeat)
+        return True
 
-    def _score(
-        self, url: str, inlinks: Inlinks, depth: int, hints: Mapping[str, Any] | None
-    ) -> float:
-        score = importance(inlinks, depth, hints)
-        if self._topic:
-            score = focused(score, inlinks)
-        if self._function is None:
-            return score
-        anchor, domains = " ".join(inlinks.anchor.split()), count_domains(inlinks.domain_bits)
-        votes, promise = inlinks.votes / ONE, inlinks.promise / ONE
-        candidate = Candidate(url, depth, anchor, votes, domains, promise, dict(hints or {}), score)
-        try:
-            if math.isnan(own_score := float(self._function(candidate))):
-                raise ValueError("the score is not a number")
-        except Exception:
-            if not self._has_failed:
-                logger.exception("The scoring function failed, first on %s", url)
-            self._has_failed = True
-            self._tally[SCORING_ERRORS] += 1
-            return score
-        return own_score
+    def link_priority(self, depth: int, links: int) -> int:
+        if self._ranking is None:
+            return super().link_priority(depth, links)
+        return priority_of(importance(Inlinks(*link_weights(None, depth, links)), depth + 1))
+
+    def queued(self, host: Host, entry: Entry) -> None:
+        if self._ranking:
+            self._ranking.note_domains(host, entry)
+
+    def found_again(self, host: Host, key: bytes, record: UrlRecord, found: Entry) -> None:
+        if self._paths and found.depth < record.depth and found.lane == PAGES:
+            self._paths.move_nearer(key, record, found)
+            record = self.session.frontier.record(key) or record
+        if self._ranking and found.inlinks and found.request is None:
+            self._ranking.recount(host, key, record, found)
+
+    def requested(self, entry: Entry) -> None:
+        if self._paths and not entry.unfiltered:
+            self._paths.keep_redirect(entry)
+
+    def peers_reported(self, peers: Mapping[str, Member]) -> None:
+        """A domain's share is of the whole crawl, even if a worker has nothing else to fetch."""
+        before, self._pages_elsewhere = self._pages_elsewhere, sum(p.pages for p in peers.values())
+        if self._ranking and before is not None:
+            self._ranking.shares.note_fetches_elsewhere(self._pages_elsewhere - before, clock.now())
+
+    def shards_changed(self, shards: set[int]) -> None:
+        if self._ranking:
+            self._ranking.forget()
+
+    def save(self) -> None:
+        if self._ranking:
+            self._ranking.save()
+        if topic := self._order.topic:
+            self.session.notes["topic"] = encode((topic.words, topic.counts))

@@ -1,8 +1,4 @@
-"""A page's importance, from the links to it, and the priority that `broad` gives it for that.
-
-From the first to be fetched to the last: seeds (0), linked pages (around ORDINARY, or minus
-their depth in a breadth-first crawl), pages that only a sitemap lists, and further sitemaps.
-"""
+"""A page's importance, from the links to it, and the priority that it gets for that."""
 
 from __future__ import annotations
 
@@ -12,17 +8,11 @@ from functools import cache
 from math import exp, log, log2
 from typing import Any
 
-from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-#: What twice the importance adds to a priority.
-DOUBLING = 2**20
-#: The priority of importance 1.
-ORDINARY = -(2**30)
-#: A listed page adds ten times its sitemap's `priority` to this.
-LISTED = -(2**31) + 2000
+from webcrawl.frontier.records import DOUBLING, ORDINARY, Inlinks
 
-#: Merit is kept in whole numbers, which take a third of the space.
+#: `Inlinks` are counted in whole parts of this, which take a third of the space of floats.
 ONE = 2**14
 #: The flow that every page has without any link, as PageRank's random jump gives it.
 BASE_FLOW = ONE // 24
@@ -31,32 +21,6 @@ _LEVELS = 100
 _SEED_FLOW, _MOST_VOTES = 84.0, 1000.0
 _OUTSIDE_VOTE, _OUTSIDE_FLOW = 0.5, 0.05
 _SPREAD = 8
-
-
-class Inlinks(Struct, array_like=True, omit_defaults=True, gc=False):
-    """What the links to a URL say for it. Amounts are in parts of ONE."""
-
-    #: From its own domain: links, weighted by their pages' standing, and the rank they pass on.
-    votes: int = 0
-    flow: int = 0
-    #: From other domains: which they are, by `domain_bit`, and the most rank that one passed on.
-    domain_bits: int = 0
-    outside_flow: int = 0
-    #: The most that a link to it suggested that it is on the topic.
-    promise: int = 0
-    #: The first words that it was linked with. Kept only for a user's scoring function.
-    anchor: str = ""
-
-    def joined(self, other: Inlinks) -> Inlinks:
-        """What comes from other domains may come twice, by post, so none of that is summed."""
-        return Inlinks(
-            self.votes + other.votes,
-            self.flow + other.flow,
-            self.domain_bits | other.domain_bits,
-            max(self.outside_flow, other.outside_flow),
-            max(self.promise, other.promise),
-            self.anchor or other.anchor,
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,12 +43,12 @@ class Candidate:
     importance: float
 
 
-def domain_bit(owner: str) -> int:
+def domain_bit(domain: str) -> int:
     """A domain's bit in a set of 64, where each bit is rarer than the last.
 
     Such sets are merged with `|`, and their size tells the number of members up to thousands.
     """
-    uniform = (xxh3_64_intdigest(owner.encode(errors="replace")) + 1) / 2**64
+    uniform = (xxh3_64_intdigest(domain.encode(errors="replace")) + 1) / 2**64
     return 1 << min(int(-_SPREAD * log(uniform)), 63)
 
 
@@ -102,12 +66,24 @@ def _domains_for(bits: int) -> float:
     return members
 
 
-def _standing(inlinks: Inlinks) -> tuple[float, float]:
+def _votes_and_flow(inlinks: Inlinks) -> tuple[float, float]:
     votes, flow = inlinks.votes / ONE, (inlinks.flow + inlinks.outside_flow + BASE_FLOW) / ONE
     if inlinks.domain_bits:
         domain_bits = count_domains(inlinks.domain_bits)
         votes, flow = votes + domain_bits * _OUTSIDE_VOTE, flow + (domain_bits - 1) * _OUTSIDE_FLOW
     return votes, flow
+
+
+def joined(known: Inlinks, news: Inlinks) -> Inlinks:
+    """What comes from other domains may be forwarded twice, so none of that is summed."""
+    return Inlinks(
+        known.votes + news.votes,
+        known.flow + news.flow,
+        known.domain_bits | news.domain_bits,
+        max(known.outside_flow, news.outside_flow),
+        max(known.promise, news.promise),
+        known.anchor or news.anchor,
+    )
 
 
 def link_weights(inlinks: Inlinks | None, depth: int, links: int) -> tuple[int, int]:
@@ -117,7 +93,7 @@ def link_weights(inlinks: Inlinks | None, depth: int, links: int) -> tuple[int, 
     to a plain count of links. Each alone finds less PageRank than their product. The constants
     here and in `importance` are fitted to the real sites of benchmarks/ordering.py.
     """
-    votes, flow = _standing(inlinks or Inlinks()) if depth else (1.0, _SEED_FLOW)
+    votes, flow = _votes_and_flow(inlinks or Inlinks()) if depth else (1.0, _SEED_FLOW)
     votes = min(max(votes, 0.05), _MOST_VOTES)
     flow = min(max(flow - BASE_FLOW / ONE, 0.001), _SEED_FLOW)
     return int(ONE * votes**0.35 / links**0.2), int(ONE * flow**0.59 / (links + 18))
@@ -125,7 +101,7 @@ def link_weights(inlinks: Inlinks | None, depth: int, links: int) -> tuple[int, 
 
 def importance(inlinks: Inlinks, depth: int, hints: Mapping[str, Any] | None = None) -> float:
     """Grows in step with the links to a page, and is about 1 for a page with a few."""
-    votes, flow = _standing(inlinks)
+    votes, flow = _votes_and_flow(inlinks)
     score: float = 4 * (votes * flow**1.2 / (depth or 1) ** 0.8) ** 0.45
     return score * (0.5 + hints.get("priority", 0.5)) if hints else score
 
@@ -139,12 +115,3 @@ def priority_of(score: float) -> int:
     """Keeps the order of any scores, negative ones too, to about six digits."""
     level = min(max(log2(abs(score)), -_LEVELS), _LEVELS) if score else -_LEVELS
     return ORDINARY + round(DOUBLING * (level if score >= 0 else -2 * _LEVELS - level))
-
-
-def weight_of(priority: int) -> float:
-    """The importance behind a priority, from 1/8 to 64. An ordinary page has about 1."""
-    if priority > ORDINARY // 2:  # only its depth is known
-        return float(2.0 ** min(max(3 + priority, 0), 3))
-    if priority < LISTED + 1000:
-        return 0.25 + min(max(priority - LISTED, 0), 10) / 20
-    return float(2.0 ** min(max((priority - ORDINARY) / DOUBLING, -3), 6))

@@ -20,8 +20,8 @@ from msgspec import Struct
 
 from webcrawl.features.ordering.importance import (
     BASE_FLOW,
-    Inlinks,
     domain_bit,
+    joined,
     link_weights,
     priority_of,
 )
@@ -29,22 +29,21 @@ from webcrawl.features.ordering.shares import Shares
 from webcrawl.frontier.admission import Admission
 from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.hosts import Host
-from webcrawl.frontier.records import Entry, State, UrlRecord, encode
+from webcrawl.frontier.records import Entry, Inlinks, State, UrlRecord, encode
 from webcrawl.lru import MB, LruDict
-from webcrawl.shards import owner_of
-from webcrawl.urls import host_of, registered_domain
+from webcrawl.urls import host_of, paid_domain, registered_domain
 
-#: Scores a URL from its merit, its depth and its hints.
+#: Scores a URL from its inlinks, its depth and its hints.
 Scorer = Callable[[str, Inlinks, int, Mapping[str, Any] | None], float]
 
-_BARREN_DISCOUNT = 32
+_REPEAT_DISCOUNT = 32
 _TARGET_BYTES, _MOST_DOMAINS = 48 * MB, 100_000
 #: Longer URLs are not raised, so that those waiting for it take bounded memory.
 _LONGEST_RAISED = 2000
 _MOST_DUE = 30_000
 _RAISES_PER_PAGE = 0.6
 #: For bursts, as when an index page raises a whole site.
-_RAISES_IN_HAND = 2000
+_RAISES_IN_RESERVE = 2000
 _RAISES_PER_COMMIT = 2000
 #: How much votes times flow must grow before a URL is due again, and if it has been fetched.
 _STEP, _FETCHED_STEP = 2, 16
@@ -80,7 +79,7 @@ class _Target(Struct, gc=False, eq=False):
         )
 
     def take_news(self) -> Inlinks:
-        """The part of its merit that the store lacks."""
+        """The part of its inlinks that the store lacks."""
         votes, flow = self.votes - self.written_votes, self.flow - self.written_flow
         self.written_votes, self.written_flow, self.due = self.votes, self.flow, False
         return Inlinks(votes, flow, self.domain_bits, self.outside_flow, self.promise, self.anchor)
@@ -91,27 +90,32 @@ def _weigh(url: str, target: _Target) -> int:
 
 
 class Ranking:
-    def __init__(self, frontier: Frontier, admission: Admission, score: Scorer) -> None:
+    """A queued URL's priority only ever rises, and each page's links are counted once."""
+
+    def __init__(
+        self, frontier: Frontier, admission: Admission, score: Scorer, counts_all: bool
+    ) -> None:
+        """With `counts_all`, no link is passed over, as any could be the shortest path."""
         self._frontier, self._admission, self._score = frontier, admission, score
-        frontier.shares = Shares(frontier.store, frontier.hosts)
-        admission.recount, admission.back = self._recount, frontier.shares.back
+        self.shares, self._counts_all = Shares(frontier.store, frontier.hosts), counts_all
         self._targets: LruDict[str, _Target] = LruDict(_TARGET_BYTES, _weigh)
-        self._menus: dict[str, set[str]] = {}
+        #: By domain: the URLs that most of its pages link to.
+        self._menus: LruDict[str, set[str]] = LruDict(_MOST_DOMAINS)
         self._random = Random(0).random
         self._due: list[tuple[float, int, _Target]] = []
         self._due_fetched: deque[_Target] = deque(maxlen=_MOST_DUE)
         self._serial = count().__next__
-        #: The backers that each domain has been told of.
-        self._told: dict[str, int] = {}
+        #: The linking domains that each domain's share has been told of.
+        self._told: LruDict[str, int] = LruDict(_MOST_DOMAINS)
         self._introducing: Entry | None = None
-        self._credit, self._pages, self._now = float(_RAISES_IN_HAND), 0, 0
+        self._credit, self._pages = float(_RAISES_IN_RESERVE), 0
 
     def _priority(
         self, url: str, inlinks: Inlinks, depth: int, hints: dict[str, Any] | None
     ) -> int:
         return priority_of(self._score(url, inlinks, depth, hints))
 
-    def settle(self, entry: Entry) -> None:
+    def note_fetched(self, entry: Entry) -> None:
         """Give a page that has been fetched the links that were counted while it waited."""
         if target := self._targets.get(entry.url):
             target.fetched = True
@@ -123,42 +127,41 @@ class Ranking:
         page: Entry,
         key: bytes,
         links: Sequence[str],
-        now: float,
         promises: Sequence[int] = (),
         anchors: Sequence[str] = (),
         *,
-        barren: bool = False,
+        is_repeat: bool = False,
     ) -> None:
         """Admit and count the distinct `links` of the page whose URL has `key`."""
-        self._now, self._pages = int(now), self._pages + 1
+        self._pages += 1
         if links:
             name = host_of(page.url)
             domain, depth = registered_domain(name), page.depth + 1
             votes, flow = link_weights(page.inlinks, page.depth, len(links))
-            if barren:  # or a site's filters, which all link to each other, would come first
-                votes, flow = votes // _BARREN_DISCOUNT, flow // _BARREN_DISCOUNT
+            if is_repeat:  # or a site's filters, which all link to each other, would come first
+                votes, flow = votes // _REPEAT_DISCOUNT, flow // _REPEAT_DISCOUNT
             if page.revisit or promises or anchors:
                 unusual = list(links)
             else:
                 unusual = self._count_sampled(links, domain, depth, votes, flow)
             if unusual:
-                source = _Source(key, domain, depth, votes, flow, domain_bit(owner_of(name)))
+                source = _Source(key, domain, depth, votes, flow, domain_bit(paid_domain(name)))
                 said = zip(unusual, promises or repeat(0), anchors or repeat(""), strict=False)
                 for url, promise, anchor in said:
                     # A revisited page voted when it was first read.
                     if not (page.revisit and url in self._targets):
                         self._count(source, url, promise, anchor, again=page.revisit)
-        self._credit = min(self._credit + _RAISES_PER_PAGE, _RAISES_IN_HAND)
+        self._credit = min(self._credit + _RAISES_PER_PAGE, _RAISES_IN_RESERVE)
         self._credit -= self._write_due(int(self._credit))
 
     def _count_sampled(
         self, links: Sequence[str], domain: str, depth: int, votes: int, flow: int
     ) -> list[str]:
         """Most links are a menu's. Those are counted on some pages only, with more weight."""
-        if self._admission.shortcuts:  # any link could be the shortest path
+        if self._counts_all:
             return self._count_usual(links, domain, depth, votes, flow, set())
         if (menu := self._menus.get(domain)) is None:
-            menu = self._menus[domain] = set()
+            menu = self._menus.keep(domain, set())
         unusual = []
         if menu and self._random() * _MENU_SAMPLE < 1:
             usual = list(filter(menu.__contains__, links))
@@ -208,7 +211,8 @@ class Ranking:
             target.domain_bits |= source.domain_bit
             target.outside_flow, grown = max(target.outside_flow, source.flow), True
             if not (told := self._told.get(target.domain, 0)) & source.domain_bit:
-                self._told[target.domain], urgent = told | source.domain_bit, True
+                self._told.keep(target.domain, told | source.domain_bit)
+                urgent = True
         if unknown and not urgent:
             self._introduce(target, again=again)
         elif urgent:
@@ -240,7 +244,7 @@ class Ranking:
 
     def _entry(self, target: _Target, news: Inlinks) -> Entry:
         priority = self._priority(target.url, news, target.depth, None)
-        return Entry(target.url, target.depth, priority, target.via, self._now, inlinks=news)
+        return Entry(target.url, target.depth, priority, target.via, inlinks=news)
 
     def _write(self, target: _Target) -> None:
         self._admission.admit(self._entry(target, target.take_news()))
@@ -253,10 +257,16 @@ class Ranking:
                 written += 1
         return written
 
-    def _recount(self, host: Host, key: bytes, record: UrlRecord, found: Entry) -> None:
-        """Add to a known URL the merit that has come for it, from this worker or another."""
+    def note_domains(self, host: Host, entry: Entry) -> None:
+        # A redirect carries the inlinks of its source, which must not count for another domain.
+        if entry.inlinks and entry.inlinks.domain_bits and entry.request is None:
+            self.shares.add_linking_domains(host, entry.inlinks.domain_bits)
+
+    def recount(self, host: Host, key: bytes, record: UrlRecord, found: Entry) -> None:
+        """Add to a known URL the inlinks that have come for it, from this worker or another."""
         frontier, news = self._frontier, found.inlinks
         assert news is not None
+        self.note_domains(host, found)
         if not record.place and (target := self._targets.get(found.url)):
             target.fetched = True
         if found is self._introducing:
@@ -269,7 +279,7 @@ class Ranking:
             frontier.store.put(key, encode(record))
 
     def _add(self, known: Entry | UrlRecord, news: Inlinks) -> bool:
-        inlinks = known.inlinks.joined(news) if known.inlinks else news
+        inlinks = joined(known.inlinks, news) if known.inlinks else news
         if inlinks == known.inlinks:
             return False
         known.inlinks = inlinks
@@ -285,15 +295,13 @@ class Ranking:
             self._write(self._due_fetched.popleft())
         if len(self._due) > _MOST_DUE:
             self._due = sorted(item for item in self._due if item[2].due)[: _MOST_DUE // 2]
-        if self._targets.trim() or len(self._menus) > _MOST_DOMAINS:
-            self._menus = {}
-        if len(self._told) > _MOST_DOMAINS:
-            self._told = {}
+        if self._targets.trim():
+            self._menus.clear()
 
     def forget(self) -> None:
         """After shards have moved, what was admitted here may not have reached their new owner."""
-        self._targets.clear()
-        self._menus, self._told = {}, {}
+        for cache in self._targets, self._menus, self._told:
+            cache.clear()
 
 
 class _Source(Struct, gc=False):

@@ -1,7 +1,7 @@
-"""Keeps each domain's `Share`, and holds back the hosts of domains that have outrun theirs.
+"""Keeps each domain's `Share`, and delays the hosts of domains that have outrun theirs.
 
-A host that is held keeps its place and loses no URL. It comes back at its domain's next turn, or
-when no other host has work. Turns are counted in fetches, so they follow the crawl's own rate.
+A delayed host keeps its place and loses no URL. It comes back at its domain's next turn, or when no
+other host has work. Turns are counted in fetches, so they follow the crawl's own rate.
 """
 
 from __future__ import annotations
@@ -9,24 +9,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from heapq import heapify, heappop, heappush
-from itertools import islice
-
-from msgspec import msgpack
 
 from webcrawl.features.ordering.allowance import Share
 from webcrawl.frontier import keys
+from webcrawl.frontier.hooks import Place
 from webcrawl.frontier.hosts import Host, Hosts
-from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Store
+from webcrawl.frontier.table import Table
 from webcrawl.urls import registered_domain
-
-#: A ready host: its rank, its ticket and its id.
-Place = tuple[int, int, bytes]
 
 _DOMAINS_IN_MEMORY = 50_000
 #: How long the links of a page in flight are waited for, and news from the other workers.
 _QUIET_HERE, _QUIET_ELSEWHERE = 1.0, 3.0
-_decode = msgpack.Decoder(Share).decode
 
 
 @dataclass(slots=True)
@@ -40,10 +34,11 @@ class _Line:
 
 
 class Shares:
+    """A `HostGate`. A domain is paced if it has more hosts and fetches than its share allows."""
+
     def __init__(self, store: Store, hosts: Hosts) -> None:
-        self._store, self._hosts = store, hosts
-        self._loaded: dict[str, tuple[bytes, Share]] = {}
-        self._changed: set[str] = set()
+        self._hosts = hosts
+        self._table = Table[Share](store, Share, keys.SHARES, limit=_DOMAINS_IN_MEMORY, weigh=None)
         self._lines: dict[str, _Line] = {}
         #: A heap of the domains that have hosts in line, by their next turn.
         self._turns: list[tuple[float, str]] = []
@@ -54,24 +49,17 @@ class Shares:
         self._now = self._busy_until = 0.0
         self._unopposed = False
 
-    def of(self, host: Host) -> Share:
-        domain = registered_domain(host.name)
-        if (found := self._loaded.get(domain)) is None:
-            key = keys.SHARES + host.id[:1] + keys.digest(domain)
-            saved = self._store.get(key)
-            found = self._loaded[domain] = key, _decode(saved) if saved else Share()
-        return found[1]
+    def _key(self, host: Host) -> bytes:
+        return keys.domain_id(host.shard, registered_domain(host.name))
 
-    def _to_change(self, host: Host) -> Share:
-        self._changed.add(registered_domain(host.name))
-        return self.of(host)
+    def _change(self, host: Host) -> Share:
+        key = self._key(host)
+        return self._table.put(key, self._table.get(key) or Share())
 
-    def back(self, host: Host, domain_bits: int) -> None:
-        """Note other domains that link to the host's."""
-        if domain_bits & ~self.of(host).domain_bits:
-            self._to_change(host).domain_bits |= domain_bits
+    def add_linking_domains(self, host: Host, domain_bits: int) -> None:
+        self._change(host).domain_bits |= domain_bits
 
-    def note_work(self, host: Host, *, live: bool) -> None:
+    def placed(self, host: Host, *, live: bool) -> None:
         if self._lines or self._paced:
             paced = live and registered_domain(host.name) in self._lines
             (self._paced.add if paced else self._paced.discard)(host.id)
@@ -81,11 +69,12 @@ class Shares:
             self._others += fetches
             self._busy_until = now + _QUIET_ELSEWHERE
 
-    def defers(self, host: Host, place: Place, ready: list[Place]) -> bool:
+    def delays(self, host: Host, place: Place, ready: list[Place]) -> bool:
         """Whether the first of the heap `ready` must go further back in it, or wait in line."""
-        share, domain = self.of(host), registered_domain(host.name)
+        share, domain = self._table.get(self._key(host)) or Share(), registered_domain(host.name)
         if host.prefixes and not share.seeded:
-            self._to_change(host).seeded = True
+            share = self._change(host)
+            share.seeded = True
         if ready and (penalty := share.penalty()):
             rank = penalty - host.best_priority
             if rank > ready[0][0]:
@@ -93,7 +82,7 @@ class Shares:
                 return True
         line = self._lines.get(domain)
         if gap := share.gap():
-            line = line or self._lines.setdefault(domain, _Line(host.id[0], gap))
+            line = line or self._lines.setdefault(domain, _Line(host.shard, gap))
             line.gap = gap
             self._paced.add(host.id)
             if line.turn > self._others and not self._unopposed:
@@ -108,13 +97,13 @@ class Shares:
                 del self._lines[domain]
         if not host.counted:  # its look-up and robots.txt, which for a farm are half of the cost
             host.counted = True
-            self._hosts.changed.add(host)
-            share.hosts += 1
-            self.charge(host)
+            self._hosts.changed(host)
+            self._change(host).hosts += 1
+            self.leased(host)
         return False
 
-    def charge(self, host: Host, *, seed: bool = False) -> None:
-        share = self._to_change(host)
+    def leased(self, host: Host, *, seed: bool = False) -> None:
+        share = self._change(host)
         share.fetches += 1
         share.seeded |= seed
         line = self._lines.get(registered_domain(host.name)) if self._lines else None
@@ -143,22 +132,11 @@ class Shares:
         """When to look again whether the hosts in line have anyone left to wait for."""
         return self._busy_until if self._turns and self._busy_until > self._now else None
 
-    def forget(self, shards: set[int]) -> None:
-        self._loaded = {d: found for d, found in self._loaded.items() if found[0][1] not in shards}
-        self._changed &= self._loaded.keys()
-
     def pause(self, shards: set[int]) -> None:
         self._lines = {d: line for d, line in self._lines.items() if line.shard not in shards}
-        self._paced = {host_id for host_id in self._paced if host_id[0] not in shards}
+        self._paced = {host_id for host_id in self._paced if host_id[keys.ID_SHARD] not in shards}
 
-    def save(self, is_valid: Callable[[Place], bool]) -> None:
-        loaded = self._loaded
-        for domain in self._changed:
-            key, share = loaded[domain] = loaded.pop(domain)
-            self._store.put(key, encode(share))
-        self._changed.clear()
-        for domain in list(islice(loaded, max(len(loaded) - _DOMAINS_IN_MEMORY, 0))):
-            del loaded[domain]
+    def compact(self, is_valid: Callable[[Place], bool]) -> None:
         if sum(len(line.places) for line in self._lines.values()) > 1.5 * len(self._paced) + 100:
             for line in self._lines.values():
                 line.places = list(filter(is_valid, line.places))

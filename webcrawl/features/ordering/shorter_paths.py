@@ -31,11 +31,11 @@ class ShorterPaths:
         if saved := self._store.get(key):
             entry.depth = min(entry.depth, decode_url(saved).depth)
         if entry.depth and links:
-            self._store.put(keys.KEPT_LINKS + key[1:], encode((1, links)))
+            self._store.put(keys.in_table(keys.KEPT_LINKS, key), encode((1, links)))
 
     def keep_redirect(self, target: Entry) -> None:
         """Takes any request that a visit gives. Its record will tell if that was a redirect."""
-        key = keys.KEPT_LINKS + target.via[1:]
+        key = keys.in_table(keys.KEPT_LINKS, target.via)
         if target.depth and not self._store.get(key):
             self._store.put(key, encode((0, [target.url])))
 
@@ -48,7 +48,7 @@ class ShorterPaths:
             return
         while self._moved:
             key, found, status = self._moved[0]
-            if saved := self._store.get(keys.KEPT_LINKS + key[1:]):
+            if saved := self._store.get(keys.in_table(keys.KEPT_LINKS, key)):
                 step, urls = _decode(saved)
                 depth = found.depth + step
                 for url in urls if step or 300 <= status < 400 else ():

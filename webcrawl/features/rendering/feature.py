@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from weakref import WeakSet
 
 from scrapy import Request
 from scrapy.http import Response
+from scrapy.settings import BaseSettings
 
 from webcrawl.arguments import choice
 from webcrawl.components.seeded import SeededSpider
@@ -27,8 +29,7 @@ from webcrawl.features.rendering.middleware import (
 )
 from webcrawl.features.rendering.records import Renderings
 from webcrawl.features.rendering.shells import MOST_TEXT, is_shell
-from webcrawl.frontier.records import PAGES, SITEMAP
-from webcrawl.frontier.visits import Visit
+from webcrawl.frontier.visit import Visit
 from webcrawl.items import Page
 from webcrawl.urls import route_of
 
@@ -50,38 +51,44 @@ class Rendering(Feature):
 
     def __init__(self, spider: SeededSpider) -> None:
         super().__init__(spider)
-        settings, self._given = spider.settings, spider.arguments.get("render")
+        settings, self._given = spider.settings, self.arguments.get("render")
         self._mode = _MODES[choice("render", self._given or "off", _MODES)]
-        self._extractor: str = settings["TEXT_EXTRACTOR"]
+        self._extractor = spider.text_extractor if spider.keeps_documents else "none"
         if self._mode:
             find_chromium(settings["RENDER_BROWSER"])
             if not settings.getfloat("RENDER_TIMEOUT"):
                 raise UserError("RENDER_TIMEOUT must be more than 0")
 
+    @classmethod
+    def update_settings(cls, settings: BaseSettings, spider: type[object]) -> None:
+        # It sees a response after retries, redirects and decompression, and before most others.
+        settings["DOWNLOADER_MIDDLEWARES_BASE"][f"{__package__}.middleware.RenderMiddleware"] = 545
+
     def open(self) -> None:
-        self._session = session = self.spider.session
-        self._renderings = Renderings(session.frontier.store)
-        self._replays = session.opening.replaying and not self._given
-        session.reporters.append(self._report)
+        self._renderings = Renderings(self.session.frontier.store)
+        self._replays = self.session.opening.replaying and not self._given
+        self._rendered: WeakSet[Visit] = WeakSet()
 
     def prepare(self, visit: Visit, request: Request) -> None:
         entry = visit.lease.entry
         if not self._mode:
             # A redirect or a retry may have been queued by a run that rendered.
-            if (self._given or entry.request) and not self._replays:
+            is_ours = self._given or (entry.request and self.spider.keeps_documents)
+            if is_ours and not self._replays:
                 request.meta[RENDER] = False
-        elif entry.lane == PAGES and not (entry.hints and SITEMAP in entry.hints):
+        elif entry.is_page:
             request.meta[RENDER] = self._mode
             if visit.revisit and self._renderings.substance(visit.key) is not None:
                 for name in "If-None-Match", "If-Modified-Since":  # they speak only of the shell
                     request.headers.pop(name, None)
 
     def claim(self, visit: Visit, response: Response) -> None:
-        self._flags = response.flags  # for `read_page`, which follows at once
+        if RENDERED in response.flags:
+            self._rendered.add(visit)
 
     def read_page(self, visit: Visit, document: Document, page: Page) -> None:
         if self._mode or self._replays:
-            page.rendered = RENDERED in self._flags
+            page.rendered = visit in self._rendered
             if not document.nofollow:
                 document.add_links(_hash_routes(document))
             return
@@ -90,10 +97,10 @@ class Rendering(Feature):
         else:
             is_sparse = len(document.text(self._extractor)) <= MOST_TEXT
         if is_sparse and not visit.revisit and is_shell(document.html):
-            visit.deferred.append(partial(self._session.tally.update, (SHELLS,)))
+            visit.deferred.append(partial(self.session.tally.update, (SHELLS,)))
 
-    def _report(self) -> Iterator[tuple[str, str]]:
-        tally = self._session.total().tally
+    def report(self) -> Iterator[tuple[str, str]]:
+        tally = self.session.total().tally
         if self._mode or tally.get(PAGES_RENDERED):
             rendered = tally.get(PAGES_RENDERED, 0)
             others = [f"; {tally[k]:,} {words}" for k, words in _OUTCOMES.items() if tally.get(k)]

@@ -11,16 +11,15 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
-from webcrawl.components.downloader import judge_error
-from webcrawl.components.preflight import PRIVATE_ADDRESS
-from webcrawl.components.redirects import location_of
+from webcrawl.bounds import prefix_of
+from webcrawl.components import internals
+from webcrawl.components.failures import OutcomeError, judge_error
+from webcrawl.components.responses import location_of
 from webcrawl.components.session import Session
-from webcrawl.components.throttle import OutcomeError
 from webcrawl.features.rendering.cache import SharedAnswers
 from webcrawl.features.rendering.needs import Answer, Ask, is_needed
 from webcrawl.frontier.records import MEDIA, Entry
-from webcrawl.frontier.scope import prefix_of
-from webcrawl.net.addresses import AddressRule
+from webcrawl.outcome import Outcome
 from webcrawl.politeness.delays import strike_for_status
 from webcrawl.urls import host_of, origin_of, registered_domain
 
@@ -30,7 +29,7 @@ _CACHE_BYTES = 64 * 2**20
 #: Seconds for which an answer is shared.
 _SCRIPT_LIFETIME, _DATA_LIFETIME = 3600, 30
 _REDIRECTS = 5
-_INHERITED = ("proxy", "_auth_proxy", "_scheme_proxy", "bindaddress", "cookiejar")
+_INHERITED = (*internals.PROXY_KEYS, "bindaddress", "cookiejar")
 #: The crawler speaks for itself.
 _NOT_SENT = (
     *("user-agent", "cookie", "host", "accept-encoding", "accept-language", "content-length"),
@@ -44,10 +43,10 @@ _NOT_SHOWN = (
 )
 
 
-class Trouble(NamedTuple):
+class FailedRequest(NamedTuple):
     """A request that a page had to do without."""
 
-    outcome: str
+    outcome: Outcome
     may_pass: bool
     is_own_site: bool
 
@@ -68,12 +67,11 @@ def answer_of(response: Response) -> Answer:
 class PageRequests:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
-        self._rule = AddressRule(crawler.settings.getlist("ALLOWED_NETWORKS"))
         self._timeout = crawler.settings.getfloat("RENDER_TIMEOUT")
         self._shared = SharedAnswers(_CACHE_BYTES)
 
     async def fetch(
-        self, page: Request, page_url: str, troubles: set[Trouble], ask: Ask
+        self, page: Request, page_url: str, failures: set[FailedRequest], ask: Ask
     ) -> Answer | None:
         """Follows redirects, as the browser would not ask for them. Notes what goes wrong."""
         try:
@@ -81,15 +79,15 @@ class PageRequests:
                 await self._check(page, page_url, ask.url)
                 answer = await self._share(page, page_url, ask)
                 if strike_for_status(answer.status):
-                    outcome = f"failed/HTTP {answer.status}"
-                    troubles.add(Trouble(outcome, True, _is_same_site(ask.url, page_url)))
+                    outcome = Outcome.http_error(answer.status)
+                    failures.add(FailedRequest(outcome, True, _is_same_site(ask.url, page_url)))
                 if not 300 <= answer.status < 400:
                     return answer
                 if (onward := _redirected(ask, answer)) is None:
                     break
                 ask = onward
         except Exception as error:
-            troubles.add(Trouble(*judge_error(error), _is_same_site(ask.url, page_url)))
+            failures.add(FailedRequest(*judge_error(error), _is_same_site(ask.url, page_url)))
             logger.debug("No answer for %s, which %s asked for: %r", ask.url, page.url, error)
         return None
 
@@ -108,12 +106,12 @@ class PageRequests:
         if await self._is_private(page, url) and not (
             is_seed and await self._is_private(page, page_url)
         ):
-            raise OutcomeError(PRIVATE_ADDRESS)
+            raise OutcomeError(Outcome.PRIVATE_ADDRESS)
 
     async def _is_private(self, page: Request, url: str) -> bool:
         host = self._session.frontier.hosts[host_of(url)]
         found = await self._session.preflight.addresses(host, proxied=bool(page.meta.get("proxy")))
-        return not all(map(self._rule.permits, found))
+        return not all(map(self._session.preflight.address_rule.permits, found))
 
     async def _share(self, page: Request, page_url: str, ask: Ask) -> Answer:
         # Another site's script must not act on, or read, a session that the crawl has there.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from hashlib import sha256
+
 from msgspec import msgpack
 
 from webcrawl.frontier import keys
@@ -42,9 +44,16 @@ class Renderings:
         counts = _decode(saved) if saved else {}
         return counts, application if application in counts or len(counts) < _APPLICATIONS else 0
 
+    def first_to_show(self, url: str, html: bytes) -> str | None:
+        """An earlier URL that was rendered to the very same bytes."""
+        key = keys.PAYLOADS + sha256(html).digest() + b"rendering"
+        if (saved := self._store.get(key)) is None:
+            self._store.put(key, url.encode())
+        return saved.decode() if saved and saved.decode() != url else None
+
     def substance(self, url_key: bytes) -> int | None:
-        saved = self._store.get(keys.RENDERINGS + url_key[1:])
+        saved = self._store.get(keys.in_table(keys.RENDERINGS, url_key))
         return int.from_bytes(saved) if saved else None
 
     def keep_substance(self, url_key: bytes, substance: int) -> None:
-        self._store.put(keys.RENDERINGS + url_key[1:], substance.to_bytes(8))
+        self._store.put(keys.in_table(keys.RENDERINGS, url_key), substance.to_bytes(8))

@@ -14,11 +14,10 @@ from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
 from webcrawl.components import internals
+from webcrawl.components.failures import OutcomeError
 from webcrawl.components.responses import header
-from webcrawl.components.robots import DISALLOWED
 from webcrawl.components.session import Session
 from webcrawl.components.startup.opening import Configurable
-from webcrawl.components.throttle import OutcomeError
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange
 from webcrawl.extraction.decoding import decode_page
@@ -36,16 +35,16 @@ from webcrawl.features.rendering.middleware import (
     UNRENDERED,
     WITHHELD,
 )
-from webcrawl.features.rendering.page_requests import PageRequests, Trouble, answer_of
+from webcrawl.features.rendering.page_requests import FailedRequest, PageRequests, answer_of
 from webcrawl.features.rendering.records import Renderings
 from webcrawl.features.rendering.shells import application_of, has_gained, is_shell
 from webcrawl.features.rendering.tab import Job, Limits, RenderError
-from webcrawl.features.revisits.comparison import signature_of
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Archived
 from webcrawl.frontier.versions import CHANGED, UNCHANGED
-from webcrawl.frontier.visits import Visit
+from webcrawl.frontier.visit import Visit
 from webcrawl.lru import MB, LruDict, size_of
+from webcrawl.outcome import Group, Outcome
 from webcrawl.storage.warc_http import archived_url
 from webcrawl.storage.warc_records import RENDERED_TYPE, rendering_request
 from webcrawl.urls import host_of, normalize, route_of
@@ -55,7 +54,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_STOPPING = "skipped/the crawl is stopping"
 _SHELL_BYTES, _LARGEST_SHELL_KEPT = 32 * MB, MB // 2
 
 
@@ -73,6 +71,8 @@ def _weigh(address: str, shell: _Shell) -> int:
 
 
 class Renderer:
+    """A page that a stop or a missing browser cuts short stays in the frontier."""
+
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._session = crawler, Session.of(crawler)
         self._renderings = Renderings(self._session.frontier.store)
@@ -82,7 +82,7 @@ class Renderer:
         self._is_ours = isinstance(crawler.spider, Configurable)
         self._shells = LruDict(_SHELL_BYTES, _weigh)
         #: One page of a host at a time: its requests come one by one, and tabs are few.
-        self._lines: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
 
     @cached_property
     def _browser(self) -> Browser:
@@ -97,19 +97,15 @@ class Renderer:
         self._crawler.signals.connect(browser.close, signals.spider_closed)
         return browser
 
-    def _visit(self, request: Request) -> Visit | None:
-        trip = self._session.trips.get(request.id)
-        return trip.visit if trip else None
-
     def before(self, request: Request) -> Response | None:
         """Fails before the request if there is no browser, and saves a hash route its download."""
         if not (self._is_ours or self._session.opening.replaying):
             try:
                 _ = self._browser
             except UserError as error:
-                raise self._give_up(self._visit(request), error) from None
+                raise self._give_up(self._session.by_request.get(request.id), error) from None
         if self._is_ours and (shell := self._shells.get(request.url.partition("#")[0])):
-            visit = self._visit(request)
+            visit = self._session.by_request.get(request.id)
             if visit and route_of(request.url) and not (visit.archived or visit.revisit):
                 visit.exchange, visit.archived = shell.exchange, shell.archived
                 return shell.response.replace(url=request.url)
@@ -121,14 +117,14 @@ class Renderer:
             visit.abandoned = True
         if error:
             self._session.stop("error", str(error))
-        return OutcomeError(f"skipped/{error}" if error else _STOPPING)
+        return OutcomeError(Group.SKIPPED.because(error) if error else Outcome.STOPPING)
 
     async def after(self, request: Request, response: Response) -> Response:
         content_type = header(response, b"Content-Type")
         address = normalize(response.url)
         if address is None or sniff_kind(response.body, content_type) != "html":
             return response
-        url, visit = address + route_of(request.url), self._visit(request)
+        url, visit = address + route_of(request.url), self._session.by_request.get(request.id)
         body = self._from_archive(url) if self._session.opening.replaying else None
         if body is None and request.meta.get(RENDER):
             body = await self._consider(request, response, url, content_type)
@@ -155,7 +151,7 @@ class Renderer:
     async def _consider(
         self, request: Request, response: Response, url: str, content_type: str
     ) -> bytes | None:
-        visit, is_auto = self._visit(request), request.meta[RENDER] == AUTO
+        visit, is_auto = self._session.by_request.get(request.id), request.meta[RENDER] == AUTO
         html, encoding = decode_page(response.body, content_type, url, is_html=True)
         if is_auto and "#" not in url and not is_shell(html):
             return None
@@ -163,10 +159,10 @@ class Renderer:
         document = answer_of(response)
         media_type = "application/xhtml+xml" if "xhtml" in content_type else "text/html"
         document.headers["content-type"] = f"{media_type}; charset={encoding}"
-        troubles: set[Trouble] = set()
-        fetch = partial(self._requests.fetch, request, url, troubles)
+        failures: set[FailedRequest] = set()
+        fetch = partial(self._requests.fetch, request, url, failures)
         job = Job(archived_url(url).decode(), document, fetch, self._is_stopping)
-        async with self._lines.setdefault(host_id, asyncio.Lock()):
+        async with self._locks.setdefault(host_id, asyncio.Lock()):
             if is_auto and not self._renderings.is_worthwhile(host_id, application):
                 self._count(visit, NOT_WORTHWHILE)
                 return None
@@ -175,15 +171,15 @@ class Renderer:
                 before = Document(url, response.body, content_type)
                 gained = body is not None and has_gained(before, Document(url, body, RENDERED_TYPE))
                 # An outage says nothing of what rendering would add.
-                if gained or not any(trouble.may_pass for trouble in troubles):
+                if gained or not any(failure.may_pass for failure in failures):
                     self._renderings.learn(host_id, application, gained=gained)
-        if troubles and body is not None:
+        if failures and body is not None:
             if visit and self._is_ours:
-                _put_off_if_starved(visit, body, troubles)
-            outcomes = {trouble.outcome for trouble in troubles}
-            causes = ", ".join(sorted(outcome.partition("/")[2] for outcome in outcomes))
+                _set_aside_if_empty(visit, body, failures)
+            outcomes = {failure.outcome for failure in failures}
+            causes = ", ".join(sorted(outcome.cause for outcome in outcomes))
             logger.info("Rendered %s without some of its requests (%s)", job.url, causes)
-            self._count(visit, FORBIDDEN if DISALLOWED in outcomes else WITHHELD)
+            self._count(visit, FORBIDDEN if Outcome.ROBOTS_TXT in outcomes else WITHHELD)
         return body
 
     def _is_stopping(self) -> bool:
@@ -198,11 +194,11 @@ class Renderer:
             if self._is_stopping():
                 raise self._give_up(visit) from None
             if not self._is_ours:
-                raise OutcomeError(f"failed/rendering: {error}") from None
+                raise OutcomeError(Group.FAILED.because(f"rendering: {error}")) from None
             logger.info("Cannot render %s (%s)", job.url, error)
             self._count(visit, UNRENDERED)
             return None
-        if self._is_stopping():  # the stop may have turned some of its requests away
+        if self._is_stopping():  # the stop may have cut off some of its requests
             raise self._give_up(visit)
         return body
 
@@ -211,15 +207,14 @@ class Renderer:
             self._shells.keep(address, _Shell(response.replace(), visit.exchange, visit.archived))
 
     def _record(self, visit: Visit | None, url: str, body: bytes) -> None:
-        archiving = self._session.archiving
         if visit and self._is_ours and not self._has_news(visit, url, body):
             return
         if visit and visit.archived:  # pages that share a shell are not thereby duplicates
             visit.archived = visit.archived._replace(
-                duplicate_of=archiving.first_to_show(url, body)
+                duplicate_of=self._renderings.first_to_show(url, body)
             )
         original = visit.archived.position if visit and visit.archived else None
-        _once(visit, partial(archiving.add_rendering, url, body, original))
+        _once(visit, partial(self._session.archive.add_conversion, url, body, original))
         self._count(visit, PAGES_RENDERED)
 
     def _has_news(self, visit: Visit, url: str, body: bytes) -> bool:
@@ -228,7 +223,6 @@ class Renderer:
         if visit.revisit and visit.exchange and visit.change in ("", CHANGED, UNCHANGED):
             same = substance == self._renderings.substance(visit.key)
             visit.change = UNCHANGED if same else CHANGED
-            visit.signature = visit.signature or signature_of(visit.exchange, body)
             if same:
                 return False
         visit.deferred.append(partial(self._renderings.keep_substance, visit.key, substance))
@@ -238,11 +232,11 @@ class Renderer:
         _once(visit, partial(self._session.tally.update, (name,)))
 
 
-def _put_off_if_starved(visit: Visit, body: bytes, troubles: set[Trouble]) -> None:
+def _set_aside_if_empty(visit: Visit, body: bytes, failures: set[FailedRequest]) -> None:
     """A page that its own site's outage has left empty is tried once more, later."""
-    has_outage = any(trouble.may_pass and trouble.is_own_site for trouble in troubles)
+    has_outage = any(failure.may_pass and failure.is_own_site for failure in failures)
     if has_outage and not visit.lease.entry.times_set_aside and is_shell(body.decode()):
-        raise OutcomeError("parked/its scripts or data did not load")
+        raise OutcomeError(Outcome.SCRIPTS_FAILED)
 
 
 def _once(visit: Visit | None, step: Callable[[], object]) -> None:

@@ -14,6 +14,8 @@ from operator import mul
 
 from msgspec import Struct
 
+from webcrawl.frontier.versions import Intervals
+
 HOUR, DAY = 3600.0, 86_400.0
 #: Changes a second: from one each second to one in four years, by halves.
 RATES = [0.5**step for step in range(28)]
@@ -44,14 +46,8 @@ def _scaled(weights: Sequence[float]) -> list[float]:
 ANY_SITE = _scaled([1.0 if rate < 1 / HOUR else 0.25 for rate in RATES])
 
 
-class Evidence(Struct, array_like=True, omit_defaults=True):
+class Evidence(Intervals):
     """All that a document's checks say about its rate."""
-
-    #: The sum of the intervals in which it did not change.
-    quiet: float = 0.0
-    #: The latest intervals in which it did.
-    changed: list[float] = []
-    checks: int = 0
 
     def observe(self, interval: float, *, changed: bool) -> None:
         self.checks += 1

@@ -7,24 +7,23 @@ noise, is worked out from the archive if its bytes ever differ.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from webcrawl.errors import UserError
-from webcrawl.exchange import Exchange
+from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.extraction.soft404 import is_soft_404
+from webcrawl.features.revisits.records import Tracked
 from webcrawl.frontier.records import Original, Signature, UrlRecord
-from webcrawl.frontier.versions import CHANGED, FAILED, GONE, NEW, UNCHANGED, Tracked
-from webcrawl.net.encodings import decode_content
-from webcrawl.storage.warc import read_exchange
+from webcrawl.frontier.versions import CHANGED, FAILED, GONE, NEW, UNCHANGED
+from webcrawl.net.encodings import decode_body
+from webcrawl.outcome import Outcome
 
 MOVED = (301, 308)
 
@@ -60,7 +59,7 @@ def text_hash(document: Document, extractor: str) -> int:
 
 
 def add_substance(signature: Signature, exchange: Exchange, body: bytes) -> list[str]:
-    """Complete a page's marks, and give the links that `leads` stands for."""
+    """Complete a page's signature, and give the links that `leads` stands for."""
     from webcrawl.extraction.substance import substance_of  # its patterns are slow to compile
 
     signature.substance, leads = substance_of(exchange.url, body, exchange.content_type)
@@ -76,30 +75,29 @@ def _sample(path: Path) -> bytes:
         return b"%d" % size + start + file.read()
 
 
+class ArchiveReader(Protocol):
+    def has(self, position: WarcPosition) -> bool: ...
+    def read(self, position: WarcPosition, max_body: int) -> Exchange | None: ...
+
+
 class Comparer:
-    def __init__(
-        self, folder: Path, flush: Callable[[], object], extractor: str, max_size: int
-    ) -> None:
-        self._folder, self._flush = folder, flush
-        self._extractor, self._max_size = extractor, max_size
+    def __init__(self, archive: ArchiveReader, extractor: str | None, max_size: int) -> None:
+        """With no `extractor`, any change in a page's bytes counts, as a row may come from any."""
+        self._archive, self._extractor, self._max_size = archive, extractor, max_size
 
     def original_for(self, record: UrlRecord, exchange: Exchange) -> Original | None:
         """The archived version, if the head of an unchanged response can be replayed with it."""
         if record.archived is None:
             return None
         if exchange.status == 304:
-            fits = (self._folder / record.archived.file).exists()
+            fits = self._archive.has(record.archived)
         else:
-            earlier, encoding = self._read(record, 0), exchange.header(b"content-encoding")
+            earlier, encoding = (
+                self._archive.read(record.archived, 0),
+                exchange.header(b"content-encoding"),
+            )
             fits = earlier is not None and earlier.header(b"content-encoding") == encoding
         return Original(record.archived, record.checksum, record.fetched_at) if fits else None
-
-    def _read(self, record: UrlRecord, max_body: int) -> Exchange | None:
-        if record.archived is not None:
-            self._flush()
-            with suppress(UserError):  # its file may have been moved away, or be on another machine
-                return read_exchange(self._folder, record.archived, max_body)
-        return None
 
     def compare(self, tracked: Tracked, exchange: Exchange, checksum: bytes = b"") -> Finding:
         """`checksum` is the digest of a body that is on disk."""
@@ -111,7 +109,7 @@ class Comparer:
             return Finding(UNCHANGED, before)
         if exchange.status not in (200, 203) or exchange.truncated in ("time", "disconnect"):
             return Finding(FAILED)
-        body = self._decoded(exchange)
+        body = decode_body(exchange, self._max_size)[0]
         signature = signature_of(exchange, body)
         unchanged = replace(before, etag=signature.etag, last_modified=signature.last_modified)
         if exchange.body_file and checksum and record.checksum and not tracked.gone:
@@ -134,25 +132,18 @@ class Comparer:
         missing = is_soft_404(document.title, document.text(), repeats_another=False)
         if missing and not before.soft_404:
             return Finding(UNCHANGED if tracked.gone else GONE, Signature())
-        if tracked.kind != "pages":
+        if tracked.kind != Outcome.PAGE.cause or self._extractor is None:
             return None
         leads = add_substance(signature, exchange, body)
         signature.text, signature.soft_404 = text_hash(document, self._extractor), missing
         if tracked.gone:
             return None
-        if not before.substance and (earlier := self._read(tracked.record, self._max_size)):
-            add_substance(before, earlier, self._decoded(earlier))
+        position = None if before.substance else tracked.record.archived
+        if position and (earlier := self._archive.read(position, self._max_size)):
+            add_substance(before, earlier, decode_body(earlier, self._max_size)[0])
         same_text = bool(signature.text) and signature.text == before.text
         if signature.substance == before.substance if before.substance else same_text:
             return Finding(
                 UNCHANGED, signature, tuple(leads) if signature.leads != before.leads else ()
             )
         return None
-
-    def _decoded(self, exchange: Exchange) -> bytes:
-        encodings = exchange.headers.get(b"content-encoding")
-        return (
-            decode_content(exchange.body, encodings, self._max_size)[0]
-            if encodings
-            else exchange.body
-        )

@@ -1,4 +1,4 @@
-"""Documents by the time at which they are due: a line on disk for each shard and tier."""
+"""Documents by the time at which they are due: a sorted range of keys for each shard and tier."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from webcrawl.frontier import keys
 from webcrawl.frontier.store import Store
 
 _READ_AHEAD = 128
+#: A key is its range (table, shard and tier), its time, and the rest of its URL's key.
+_RANGE, _TIER, _TIME, _URL = slice(3), 2, slice(3, 9), slice(9, None)
 
 
 def _stamp(time: float) -> bytes:
@@ -23,62 +25,66 @@ def _time(stamp: bytes) -> float:
 class DueQueue:
     def __init__(self, store: Store) -> None:
         self._store = store
-        #: By the prefix of each line: a stamp before which nothing in it is due.
+        #: By the prefix of each range: a stamp before which nothing in it is due.
         self._starts: dict[bytes, bytes] = {}
 
     def open(self, shards: Iterable[int]) -> None:
         for shard in shards:
             prefix, start = keys.shard_prefix(keys.DUE, shard), b""
             while first := next(self._store.scan(prefix, start), None):
-                line = first[0][:3]
-                self._starts[line], start = first[0][3:9], prefix + bytes((line[2] + 1,))
+                part = first[0][_RANGE]
+                self._starts[part], start = first[0][_TIME], prefix + bytes((part[_TIER] + 1,))
 
     def drop(self, shards: set[int]) -> None:
-        self._starts = {line: at for line, at in self._starts.items() if line[1] not in shards}
+        self._starts = {
+            part: at for part, at in self._starts.items() if part[keys.SHARD] not in shards
+        }
 
     def add(self, url_key: bytes, tier: int, due: float) -> None:
-        line, stamp = self._line(url_key, tier), _stamp(due)
-        self._store.put_listed(line, line + stamp + url_key[2:], b"1")
-        self._starts[line] = min(stamp, self._starts.get(line, stamp))
+        part, stamp = self._range(url_key, tier), _stamp(due)
+        self._store.put_listed(part, part + stamp + url_key[keys.AFTER_SHARD], b"1")
+        self._starts[part] = min(stamp, self._starts.get(part, stamp))
 
     def remove(self, url_key: bytes, tier: int, due: float) -> None:
-        self._store.put(self._line(url_key, tier) + _stamp(due) + url_key[2:], None)
+        self._store.put(self._range(url_key, tier) + _stamp(due) + url_key[keys.AFTER_SHARD], None)
 
     def earliest(self, shards: set[int]) -> float | None:
         """Nothing is due before this. It is exact after a `take` that came up short."""
-        stamps = [stamp for line, stamp in self._starts.items() if line[1] in shards]
+        stamps = [stamp for part, stamp in self._starts.items() if part[keys.SHARD] in shards]
         return _time(min(stamps)) if stamps else None
 
     def take(self, shards: set[int], horizon: float, count: int) -> list[bytes]:
         """Remove up to `count` documents that are due by `horizon`, and give their URLs' keys."""
         starts = self._starts
 
-        def place(line: bytes) -> tuple[float, bytes]:
-            return -lateness(line[2], horizon - _time(starts[line])), line
+        def place(part: bytes) -> tuple[float, bytes]:
+            return -lateness(part[_TIER], horizon - _time(starts[part])), part
 
         last = _stamp(horizon)
-        heap = [place(line) for line, at in starts.items() if at <= last and line[1] in shards]
+        heap = [
+            place(part) for part, at in starts.items() if at <= last and part[keys.SHARD] in shards
+        ]
         heapify(heap)
         taken: list[bytes] = []
         read: dict[bytes, list[tuple[bytes, bytes]]] = {}
         while heap and len(taken) < count:
-            line = heappop(heap)[1]
-            if not read.get(line):
+            part = heappop(heap)[1]
+            if not read.get(part):
                 wanted = min(count - len(taken) + 1, _READ_AHEAD)
-                read[line] = self._store.first(line, wanted, line + starts[line])[::-1]
-            if not read[line]:
-                del starts[line]
+                read[part] = self._store.first(part, wanted, part + starts[part])[::-1]
+            if not read[part]:
+                del starts[part]
                 continue
-            key = read[line][-1][0]
-            if key[3:9] == starts[line]:
-                read[line].pop()
+            key = read[part][-1][0]
+            if key[_TIME] == starts[part]:
+                read[part].pop()
                 self._store.put(key, None)
-                taken.append(keys.URLS + key[1:2] + key[9:])
-            starts[line] = key[3:9]
-            if starts[line] <= last:
-                heappush(heap, place(line))
+                taken.append(keys.shard_prefix(keys.URLS, key[keys.SHARD]) + key[_URL])
+            starts[part] = key[_TIME]
+            if starts[part] <= last:
+                heappush(heap, place(part))
         return taken
 
     @staticmethod
-    def _line(url_key: bytes, tier: int) -> bytes:
-        return keys.DUE + bytes((url_key[1], tier))
+    def _range(url_key: bytes, tier: int) -> bytes:
+        return keys.DUE + bytes((url_key[keys.SHARD], tier))

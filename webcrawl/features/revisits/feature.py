@@ -1,23 +1,24 @@
-"""Keeps a crawl fresh: asks again for what is due, and gives items only for what has changed."""
+"""Asks again for documents with their validators, and judges each answer."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from scrapy import Request
+from scrapy import Request, signals
 from scrapy.http import Response
 
 from webcrawl import clock
-from webcrawl.arguments import REVISITING
-from webcrawl.components.redirects import location_of
-from webcrawl.components.seeded import SeededSpider
+from webcrawl.cluster.board import Member
+from webcrawl.components.responses import location_of
+from webcrawl.components.seeded import SeededSpider, provenance
 from webcrawl.exchange import Exchange
 from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
-from webcrawl.features.base import Feature, Output, provenance
+from webcrawl.features.base import Feature, Output
 from webcrawl.features.revisits.comparison import (
     MOVED,
     Comparer,
@@ -27,19 +28,20 @@ from webcrawl.features.revisits.comparison import (
 )
 from webcrawl.features.revisits.pacing import Pacing
 from webcrawl.features.revisits.plan import RevisitPlan
+from webcrawl.features.revisits.records import Tracked
 from webcrawl.features.revisits.terms import read_terms
-from webcrawl.frontier.records import Entry, Original, State, UrlRecord, encode
-from webcrawl.frontier.versions import CHANGED, FAILED, GONE, KINDS, NEW, UNCHANGED, Check, Tracked
-from webcrawl.frontier.visits import PAGE, Visit
+from webcrawl.frontier.records import Entry, Original, Signature, State, UrlRecord, encode
+from webcrawl.frontier.versions import CHANGED, FAILED, GONE, KINDS, NEW, UNCHANGED, Check
+from webcrawl.frontier.visit import Visit
 from webcrawl.items import DocumentItem, Image, Page, Pdf, Video
-from webcrawl.terminal.summary import by_cause
+from webcrawl.outcome import Group, Outcome, by_cause
 from webcrawl.urls import host_of
 
 _ITEMS: dict[str, type[DocumentItem]] = {
-    "pages": Page,
-    "images": Image,
-    "videos": Video,
-    "PDFs": Pdf,
+    Outcome.PAGE.cause: Page,
+    Outcome.IMAGE.cause: Image,
+    Outcome.VIDEO.cause: Video,
+    Outcome.PDF.cause: Pdf,
 }
 #: Revisits are queued only as their part of the budget allows, so then they go first.
 _URGENCY = 2**40
@@ -50,56 +52,80 @@ _CONDITIONS = b"If-None-Match", b"If-Modified-Since"
 class Revisits(Feature):
     """It takes part even with `revisit=off`, to keep what a later run will compare with."""
 
-    argument_names = REVISITING
+    argument_names = run_arguments = ("revisit", "budget", "min_interval", "max_interval")
 
     def __init__(self, spider: SeededSpider) -> None:
         super().__init__(spider)
-        self._terms = read_terms(spider.arguments)
-        self._extractor: str = spider.settings["TEXT_EXTRACTOR"]
+        self._terms = read_terms(self.arguments)
+        self._extractor = spider.text_extractor if spider.keeps_documents else None
         self._pacing: Pacing | None = None
-        self._body = b""
+        self._signatures: WeakKeyDictionary[Visit, Signature | None] = WeakKeyDictionary()
+
+    @classmethod
+    def reopens(cls, arguments: Mapping[str, Any]) -> bool:
+        return bool(arguments.get("revisit", "off") != "off")
 
     def open(self) -> None:
-        self._session = session = self.spider.session
-        self._store = session.frontier.store
-        self._schedule = schedule = RevisitPlan(self._store, self._terms, clock.now())
-        max_size = self.spider.settings.getint("DOWNLOAD_MAXSIZE") or 2**62
-        flush = session.checkpoint.outputs.flush
-        self._comparer = Comparer(session.folder.path, flush, self._extractor, max_size)
+        session, crawler = self.session, self.spider.crawler
+        self._plan = RevisitPlan(session.frontier.store, self._terms, clock.now())
+        max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE") or 2**62
+        self._comparer = Comparer(session.archive, self._extractor, max_size)
         self._before = by_cause(session.total().tally, "revisits")
-        session.visits.settle = self._settle
-        session.savers.append(schedule.save)
-        session.state.shard_listeners.append(self._shards_changed)
-        self._shards_changed(set(session.frontier.shards))
         if self._terms.mode != "off":
-            self._pacing = Pacing(self.spider.crawler, self._terms, schedule, self._queue)
-            session.pacer, session.admission.on_hints = self._pacing, schedule.hear
-            session.reporters.append(self._report)
+            self._pacing = Pacing(session, self._terms, self._plan, self._queue)
+            crawler.signals.connect(self._start, signals.spider_opened)
 
-    def _shards_changed(self, shards: set[int]) -> None:
-        self._schedule.drop(shards)
-        self._schedule.open(shards & self._session.frontier.shards, clock.now())
+    def _start(self) -> None:
+        assert self._pacing is not None
+        self.session.start_task(self._pacing.run(self.spider.crawler.engine))
+
+    def shards_changed(self, shards: set[int]) -> None:
+        self._plan.drop(shards)
+        self._plan.open(shards & self.session.frontier.shards, clock.now())
+
+    def save(self) -> None:
+        if self._pacing:
+            self._pacing.save()
+
+    def may_start(self, now: float) -> bool:
+        return self._pacing is None or self._pacing.allows(now)
+
+    def has_work(self) -> bool:
+        return self._pacing is not None and self._pacing.has_work()
+
+    def shared_counts(self) -> Mapping[str, int]:
+        return self._pacing.counts() if self._pacing else {}
+
+    def peers_reported(self, peers: Mapping[str, Member]) -> None:
+        if self._pacing:
+            self._pacing.peers = peers
+
+    def new_hints(self, key: bytes, hints: dict[str, Any]) -> None:
+        if self._pacing:
+            self._plan.take_hints(key, hints)
 
     def _queue(self, key: bytes, tracked: Tracked) -> None:
-        frontier, record = self._session.frontier, tracked.record
+        frontier, record = self.session.frontier, tracked.record
         host, entry = frontier.hosts[host_of(record.url)], _entry_of(record)
-        if refusal := self._session.admission.refusal(host, entry):  # the arguments changed
-            self._note(key, tracked, Check(clock.now(), FAILED, cause=refusal.partition("/")[2]))
+        if refusal := self.session.admission.refusal(host, entry):  # the arguments changed
+            self._note(key, tracked, Check(clock.now(), FAILED, cause=refusal.cause))
             return
         entry.priority += _URGENCY
         frontier.push(host, entry.as_revisit(), key, known=True)
-        self._store.put(key, encode(record))  # to links, it is still a page that has been fetched
+        frontier.store.put(
+            key, encode(record)
+        )  # to links, it is still a page that has been fetched
 
     def prepare(self, visit: Visit, request: Request) -> None:
         entry = visit.lease.entry
-        if entry.request is not None and request.meta.pop(_OWN_STATUSES, None):
+        if entry.request is not None and request.meta.get(_OWN_STATUSES) == list(MOVED):
+            del request.meta[_OWN_STATUSES]
             for name in _CONDITIONS:  # a redirect has copied them from another URL
                 request.headers.pop(name, None)
         # A redirect can lead back to the document that is being revisited.
-        if entry.unfiltered and (tracked := self._schedule.tracked(visit.key)):
+        if entry.unfiltered and (tracked := self._plan.tracked(visit.key)):
             record, signature = tracked.record, tracked.record.signature
             visit.revisit, visit.change = True, ""
-            visit.repeats = partial(self._original_of, visit)
             request.priority = entry.priority = record.priority
             request.meta[_OWN_STATUSES] = list(MOVED)
             validators = (signature.etag, signature.last_modified) if signature else ()
@@ -110,19 +136,19 @@ class Revisits(Feature):
             self._pacing.spend(revisit=visit.revisit)
 
     def _judge(self, visit: Visit, exchange: Exchange) -> UrlRecord:
-        tracked = self._schedule.tracked(visit.key)
+        tracked = self._plan.tracked(visit.key)
         assert tracked is not None
         if not visit.change:
             checksum = visit.archived.checksum if visit.archived else b""
-            visit.change, visit.signature, leads = self._comparer.compare(
-                tracked, exchange, checksum
-            )
+            finding = self._comparer.compare(tracked, exchange, checksum)
+            visit.change, self._signatures[visit], leads = finding
             if leads:
                 self.spider.follow(visit, leads)
         return tracked.record
 
-    def _original_of(self, visit: Visit, exchange: Exchange) -> Original | None:
-        """Called before the response is archived."""
+    def find_original(self, visit: Visit, exchange: Exchange) -> Original | None:
+        if not visit.revisit:
+            return None
         record = self._judge(visit, exchange)
         repeats = visit.change == UNCHANGED and record.state is State.FETCHED
         return self._comparer.original_for(record, exchange) if repeats else None
@@ -130,41 +156,51 @@ class Revisits(Feature):
     def claim(self, visit: Visit, response: Response) -> Output | None:
         if (exchange := visit.exchange) is None:
             return None
-        self._body = response.body  # for `read_page`, which follows at once
         if not visit.revisit:
-            if visit.outcome == PAGE and not visit.lease.entry.fingerprint:  # only a plain GET
-                visit.signature = signature_of(exchange, response.body)
+            if (
+                visit.outcome == Outcome.PAGE and not visit.lease.entry.fingerprint
+            ):  # only a plain GET
+                self._signatures[visit] = signature_of(exchange, response.body)
             return None
         record = self._judge(visit, exchange)
+        if visit.change in (CHANGED, UNCHANGED) and not self._signatures.get(visit):
+            self._signatures[visit] = signature_of(exchange, response.body)  # another has judged it
         if visit.change in (NEW, CHANGED):
             return None
         if exchange.body_file:
-            self._session.partials.discard(exchange.body_file)
+            self.session.archive.partials.discard(exchange.body_file)
         if response.status in MOVED and (target := location_of(response)):
             moved = _entry_of(record)
             moved.url, moved.via, moved.unfiltered, moved.revisit = target, visit.key, False, False
-            self._session.admission.admit(moved)
+            self.session.admission.admit(moved)
         if visit.change != FAILED:
-            visit.outcome = f"fetched/{record.cause}"
-        if visit.change == GONE and (kind := _ITEMS.get(record.cause)):
+            visit.outcome = Group.FETCHED.because(record.cause)
+        if (
+            visit.change == GONE
+            and self.spider.keeps_documents
+            and (kind := _ITEMS.get(record.cause))
+        ):
             return (kind(content_type="", **provenance(visit, response)),)
         return ()
 
     def read_page(self, visit: Visit, document: Document, page: Page) -> None:
-        if visit.revisit or (signature := visit.signature) is None or visit.exchange is None:
+        signature = self._signatures.get(visit)
+        if visit.revisit or not (signature and visit.exchange and self._extractor):
             return
         signature.text = text_hash(document, self._extractor)
         # There may be no archive at hand when it is revisited.
-        if self._pacing and (visit.archived is None or self._session.opening.shared):
+        if self._pacing and (visit.archived is None or self.session.opening.shared):
             with suppress(ParserError):
-                add_substance(signature, visit.exchange, self._body)
+                add_substance(signature, visit.exchange, document.body)
 
-    def _settle(self, visit: Visit, fetched: UrlRecord, now: float) -> UrlRecord:
-        visit.repeats = None
-        tracked = self._schedule.tracked(visit.key) if visit.lease.entry.unfiltered else None
+    def settle(self, visit: Visit, record: UrlRecord, now: float) -> UrlRecord:
+        fetched = record
+        if fetched.state is State.FETCHED and (signature := self._signatures.pop(visit, None)):
+            fetched.signature, fetched.lane = signature, visit.lease.entry.lane
+        tracked = self._plan.tracked(visit.key) if visit.lease.entry.unfiltered else None
         if tracked is None:
             if self._pacing and fetched.signature and fetched.cause in KINDS:
-                self._schedule.plan(visit.key, Tracked.of(fetched), now)
+                self._plan.plan(visit.key, Tracked.of(fetched), now)
             return fetched
         record = tracked.record
         outcome = visit.change if fetched.signature and visit.change else FAILED
@@ -187,12 +223,14 @@ class Revisits(Feature):
 
     def _note(self, key: bytes, tracked: Tracked, check: Check) -> None:
         tracked.note(check)
-        self._schedule.plan(key, tracked, clock.now())
+        self._plan.plan(key, tracked, clock.now())
         name = "returned" if check.outcome == NEW else check.outcome
-        self._session.tally[f"revisits/{name}"] += 1
+        self.session.tally[f"revisits/{name}"] += 1
 
-    def _report(self) -> Iterator[tuple[str, str]]:
-        session = self._session
+    def report(self) -> Iterator[tuple[str, str]]:
+        if self._pacing is None:
+            return
+        session = self.session
         totals = by_cause(session.total().tally, "revisits")
         counts = {name: total - self._before.get(name, 0) for name, total in totals.items()}
         found = ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items()) if count)
@@ -200,10 +238,10 @@ class Revisits(Feature):
         yield "Revisits", f"{found} (in this run)" if found else advice
         if self._terms.continuous:
             return
-        if self._pacing and not self._pacing.allows(clock.now()):
+        if not self._pacing.allows(clock.now()):
             yield "", "the budget is spent; the rest waits for the next run"
-        elif not session.team and (
-            due := self._schedule.due_queue.earliest(session.frontier.shards)
+        elif session.opening.is_alone and (
+            due := self._plan.due_queue.earliest(session.frontier.shards)
         ):
             when = datetime.fromtimestamp(max(due, clock.now())).astimezone()
             yield "", f"the next is due at {when:%Y-%m-%d %H:%M %Z}"

@@ -1,24 +1,24 @@
-"""Queues revisits as they come due, and holds the whole crawl to its budget of fetches a day."""
+"""Queues revisits as they come due, and keeps the whole crawl to its budget of fetches a day."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import msgpack
-from scrapy import signals
-from scrapy.crawler import Crawler
+from scrapy.core.engine import ExecutionEngine
 
 from webcrawl import clock
+from webcrawl.cluster.board import Member
 from webcrawl.components import internals
 from webcrawl.components.session import Session
 from webcrawl.features.revisits.change_rates import DAY
 from webcrawl.features.revisits.plan import RevisitPlan
+from webcrawl.features.revisits.records import Tracked
 from webcrawl.features.revisits.terms import DISCOVERY_SHARE, Allowance, Terms
 from webcrawl.frontier.records import encode
-from webcrawl.frontier.versions import Tracked
 
 logger = logging.getLogger(__name__)
 
@@ -31,16 +31,18 @@ _RECENT_FETCHES = 200
 
 
 class Pacing:
+    """Discovery and revisits share one budget, and revisits are sure of their part of it."""
+
     def __init__(
         self,
-        crawler: Crawler,
+        session: Session,
         terms: Terms,
-        schedule: RevisitPlan,
+        plan: RevisitPlan,
         queue: Callable[[bytes, Tracked], None],
     ) -> None:
-        self._crawler, self._terms, self._schedule, self._queue = crawler, terms, schedule, queue
-        self._session = session = Session.of(crawler)
-        saved = session.checkpoint.notes.get("allowance")
+        self._session, self._terms, self._plan, self._queue = session, terms, plan, queue
+        self.peers: Mapping[str, Member] = {}
+        saved = session.notes.get("allowance")
         #: The whole crawl's, and the part of it that this worker's revisits are sure of.
         self._allowance = msgpack.decode(saved, type=Allowance) if saved else Allowance()
         self._reserved = Allowance()
@@ -50,19 +52,17 @@ class Pacing:
         self._discovery = 0.0
         self._was_full = self._others_wait = False
         self._survey: Iterator[None] | None = None
-        session.savers.append(self._save)
-        crawler.signals.connect(self._start, signals.spider_opened)
 
     def allows(self, now: float) -> bool:
         return self._left(now) >= 1
 
-    def has_work(self, *, queued: bool) -> bool:
-        if self._terms.continuous or self._schedule.unsurveyed:
+    def has_work(self) -> bool:
+        if self._terms.continuous or self._plan.unsurveyed:
             return True
-        return self.allows(clock.now()) and (queued or self._is_anything_due())
+        return self.allows(clock.now()) and self._is_anything_due()
 
     def counts(self) -> dict[str, int]:
-        return {_FETCHES: self._fetches, _DOCUMENTS: self._schedule.census.documents}
+        return {_FETCHES: self._fetches, _DOCUMENTS: self._plan.census.documents}
 
     def spend(self, *, revisit: bool) -> None:
         self._discovery += ((not revisit) - self._discovery) / _RECENT_FETCHES
@@ -77,25 +77,21 @@ class Pacing:
 
     def _horizon(self) -> float:
         """A single pass takes only what was due when it began, and so comes to an end."""
-        return clock.now() if self._terms.continuous else self._schedule.started_at
+        return clock.now() if self._terms.continuous else self._plan.started_at
 
     def _is_anything_due(self) -> bool:
-        earliest = self._schedule.due_queue.earliest(self._session.frontier.shards)
+        earliest = self._plan.due_queue.earliest(self._session.frontier.shards)
         return earliest is not None and earliest <= self._horizon()
 
-    def _save(self) -> None:
+    def save(self) -> None:
         if self._terms.budget:
-            self._session.checkpoint.notes["allowance"] = encode(self._allowance)
+            self._session.notes["allowance"] = encode(self._allowance)
 
-    def _start(self) -> None:
+    async def run(self, engine: ExecutionEngine) -> None:
         if self._terms.continuous and not self._session.opening.number:
             logger.info("This crawl is continuous: it keeps revisiting until it is stopped")
-        self._session.watch(self._run())
-
-    async def _run(self) -> None:
-        engine = self._crawler.engine
         while not internals.is_closing(engine):
-            share = self._hear_others()
+            share = self._count_peers()
             hurry = self._survey_a_slice() or self._queue_due(share, clock.now())
             if self._session.frontier.store.needs_commit:
                 self._session.commit_due.set()
@@ -103,19 +99,17 @@ class Pacing:
             internals.wake(engine)
             await asyncio.sleep(0 if hurry else _TICK)
 
-    def _hear_others(self) -> float:
+    def _count_peers(self) -> float:
         """Charge the other workers' fetches, and give this worker's revisits a day."""
-        session, schedule = self._session, self._schedule
-        own = documents = schedule.census.documents
+        own = documents = self._plan.census.documents
         self._others_wait = False
-        if session.team and (board := session.team.node.board):
-            for name, member in board.living().items():
-                if name != session.team.node.name and _FETCHES in member.counts:
-                    self._charge(name, member.counts[_FETCHES])
-                    documents += member.counts[_DOCUMENTS]
-                    self._others_wait |= member.hosts > 0
+        for name, member in self.peers.items():
+            if member.alive and _FETCHES in member.counts:
+                self._charge(name, member.counts[_FETCHES])
+                documents += member.counts[_DOCUMENTS]
+                self._others_wait |= member.hosts > 0
         part = max(own, 1) / max(documents, 1)
-        schedule.pace = part * self._terms.revisits_a_day(documents, self._discovery) / DAY
+        self._plan.pace = part * self._terms.revisits_a_day(documents, self._discovery) / DAY
         return part * self._terms.revisits_a_day(documents, DISCOVERY_SHARE)
 
     def _charge(self, worker: str, fetches: int) -> None:
@@ -126,8 +120,8 @@ class Pacing:
             self._allowance.catch_up(fetches, self._terms.savings(budget))
 
     def _survey_a_slice(self) -> bool:
-        if self._survey is None and self._schedule.unsurveyed:
-            self._survey = self._schedule.survey()
+        if self._survey is None and self._plan.unsurveyed:
+            self._survey = self._plan.survey()
         if self._survey is not None and next(self._survey, True):
             self._survey = None
         return self._survey is not None
@@ -146,7 +140,7 @@ class Pacing:
                 room = max(reserved, left)
             self._was_full = is_full
         count, queued = int(min(room, _QUEUED_AT_ONCE)), 0
-        for due in self._schedule.take_due(frontier.shards, self._horizon(), count):
+        for due in self._plan.take_due(frontier.shards, self._horizon(), count):
             self._queue(*due)
             queued += 1
         self._reserved.spent += min(queued, max(reserved, 0))

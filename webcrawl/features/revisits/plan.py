@@ -1,4 +1,4 @@
-"""Keeps every document either in the agenda or in the frontier, with its history up to date.
+"""Keeps every document either in the due queue or in the frontier, with its history up to date.
 
 All that is known of a document is in the store. Memory holds one census for each shard.
 """
@@ -9,20 +9,28 @@ import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Any
 
 from msgspec import Struct, msgpack
 
-from webcrawl.features.ordering.importance import weight_of
 from webcrawl.features.revisits.change_rates import DAY, SiteRates, typical_rate, with_hints
 from webcrawl.features.revisits.due_queue import DueQueue
 from webcrawl.features.revisits.freshness import Census, Planner, learn, tier_of
+from webcrawl.features.revisits.records import Tracked, decode_tracked, tracked_key
 from webcrawl.features.revisits.terms import Terms
 from webcrawl.frontier import keys
-from webcrawl.frontier.records import MEDIA, UrlRecord, decode_url, encode
+from webcrawl.frontier.records import (
+    DOUBLING,
+    LISTED,
+    MEDIA,
+    ORDINARY,
+    UrlRecord,
+    decode_url,
+    encode,
+)
 from webcrawl.frontier.store import Store
-from webcrawl.frontier.versions import KINDS, LISTINGS, Tracked, decode_tracked, tracked_key
+from webcrawl.frontier.table import Table
+from webcrawl.frontier.versions import KINDS, LISTINGS
 
 _LISTING_WEIGHT, _FILE_WEIGHT, _GONE_WEIGHT = 16.0, 0.1, 0.1
 #: A run from cron comes a little early for what the run before it fetched.
@@ -43,17 +51,18 @@ class _Shard(Struct, array_like=True):
     planned_at: float = 0.0
 
 
-_decode_shard = msgpack.Decoder(_Shard).decode
 _decode_site = msgpack.Decoder(SiteRates).decode
 
 
 class RevisitPlan:
+    """Gives each document the time of its next check."""
+
     def __init__(self, store: Store, terms: Terms, started_at: float) -> None:
         self._store, self._terms, self.started_at = store, terms, started_at
         self._planner = Planner(terms.least, terms.most)
         self.due_queue = DueQueue(store)
         self._shards: dict[int, _Shard] = {}
-        self._changed: set[int] = set()
+        self._table = Table[_Shard](store, _Shard, keys.CENSUS, limit=256, weigh=None)
         #: Of all this worker's shards.
         self.census = Census()
         #: The revisits a second that this worker's documents are planned for.
@@ -67,8 +76,7 @@ class RevisitPlan:
         terms = self._terms
         wanted = terms.least, terms.most, terms.budget
         for number in numbers:
-            saved = self._store.get(keys.shard_prefix(keys.CENSUS, number))
-            shard = _decode_shard(saved) if saved else None
+            shard = saved = self._table.get(bytes((number,)))
             if shard is None or shard.terms != wanted:
                 shard = _Shard(wanted, secrets.randbits(31) + 1, Census())
             else:
@@ -77,21 +85,19 @@ class RevisitPlan:
             if terms.mode in ("off", "all") or not shard.surveyed or shard.planned_at > now:
                 shard.surveyed = False
                 self.unsurveyed[number] = shard.planned_at = now
-                self._changed |= {number} if saved else set()
+                if saved:
+                    self._changed(number)
         if terms.mode != "off":
             self.due_queue.open(numbers)
 
     def drop(self, numbers: set[int]) -> None:
         for number in numbers & self._shards.keys():
             self.census.add(self._shards.pop(number).census, -1)
-        self._changed -= numbers
         self.unsurveyed = {n: at for n, at in self.unsurveyed.items() if n not in numbers}
         self.due_queue.drop(numbers)
 
-    def save(self) -> None:
-        for number in self._changed:
-            self._store.put(keys.shard_prefix(keys.CENSUS, number), encode(self._shards[number]))
-        self._changed.clear()
+    def _changed(self, number: int) -> None:
+        self._table.put(bytes((number,)), self._shards[number])
 
     def tracked(self, key: bytes) -> Tracked | None:
         """With what links and sitemaps have said of it since it was last checked."""
@@ -104,13 +110,13 @@ class RevisitPlan:
 
     def plan(self, key: bytes, tracked: Tracked, now: float) -> None:
         """Give its next time to a document that has just been fetched or checked."""
-        tracked.queued, self._shards[key[1]].planned_at = False, now
+        tracked.queued, self._shards[key[keys.SHARD]].planned_at = False, now
         if not tracked.failures:
             # A response is dated by the system's clock, which can jump away from the run's.
             tracked.checked_at = now
-        if key[1] in self.unsurveyed:
+        if key[keys.SHARD] in self.unsurveyed:
             self._checked.add(key)
-        self._appraise(key, tracked, just_checked=not tracked.failures)
+        self._estimate(key, tracked, just_checked=not tracked.failures)
         self._enter(key, tracked)
 
     def take_due(
@@ -123,7 +129,7 @@ class RevisitPlan:
                 self._store.put(tracked_key(key), encode(tracked))
                 yield key, tracked
 
-    def hear(self, key: bytes, hints: dict[str, Any]) -> None:
+    def take_hints(self, key: bytes, hints: dict[str, Any]) -> None:
         """Take in what a sitemap or a feed now says of a known URL."""
         said = {name: value for name, value in hints.items() if name in ("lastmod", "changefreq")}
         if not said:
@@ -140,7 +146,7 @@ class RevisitPlan:
             is_news = at + DAY * ("lastmod" in earlier) > tracked.checked_at
             tracked.announced |= is_news and tracked.false_alarms < _FALSE_ALARMS
         tracked.record.hints = earlier | said
-        self._appraise(key, tracked)
+        self._estimate(key, tracked)
         self._enter(key, tracked)
 
     def survey(self) -> Iterator[None]:
@@ -151,20 +157,20 @@ class RevisitPlan:
         shards = {number: self._shards[number] for number in self.unsurveyed}
         for counting in True, False:
             for number, shard in shards.items():
-                prefix, start = keys.shard_prefix(keys.URLS, number), b""
-                while self._shards.get(number) is shard and (
-                    batch := list(islice(self._store.scan(prefix, start), _SURVEY_SLICE))
+                for batch in self._store.batches(
+                    keys.shard_prefix(keys.URLS, number), _SURVEY_SLICE
                 ):
+                    if self._shards.get(number) is not shard:
+                        break
                     for key, saved in batch:
                         self._survey(key, decode_url(saved), counting=counting)
-                    start = batch[-1][0] + b"\0"
                     yield
         for number, shard in shards.items():
             if self._shards.get(number) is shard:
                 shard.surveyed = True
                 del self.unsurveyed[number]
-                self._changed.add(number)
-        self._checked = {key for key in self._checked if key[1] in self.unsurveyed}
+                self._changed(number)
+        self._checked = {key for key in self._checked if key[keys.SHARD] in self.unsurveyed}
 
     def _survey(self, key: bytes, record: UrlRecord, *, counting: bool) -> None:
         if record.signature is None:
@@ -173,15 +179,17 @@ class RevisitPlan:
         if tracked is None or tracked.queued:
             return
         if not counting:
-            is_postdated = tracked.tried_at > self.unsurveyed[key[1]] and key not in self._checked
+            is_postdated = (
+                tracked.tried_at > self.unsurveyed[key[keys.SHARD]] and key not in self._checked
+            )
             self._enter(key, tracked, postdated=is_postdated)
-        elif tracked.generation != self._shards[key[1]].generation:
-            self._appraise(key, tracked)
+        elif tracked.generation != self._shards[key[keys.SHARD]].generation:
+            self._estimate(key, tracked)
             self._store.put(tracked_key(key), encode(tracked))
 
-    def _appraise(self, key: bytes, tracked: Tracked, *, just_checked: bool = False) -> None:
+    def _estimate(self, key: bytes, tracked: Tracked, *, just_checked: bool = False) -> None:
         """Work out what checks of it are worth, and count that in the census."""
-        site_key = keys.SITE_RATES + key[1:10] + tracked.kind.encode()
+        site_key = keys.SITE_RATES + key[keys.HOST] + tracked.kind.encode()
         site = _decode_site(saved) if (saved := self._store.get(site_key)) else SiteRates()
         hints = tracked.record.hints or {}
         # Once it has changed, its own history says more than one date can.
@@ -190,14 +198,14 @@ class RevisitPlan:
         belief = tracked.evidence.update(with_hints(site.prior(), hints.get("changefreq"), age))
         if just_checked and learn(site, tracked.evidence, belief):
             self._store.put(site_key, encode(site))
-        shard, worth = self._shards[key[1]], self._planner.worth(belief, _weight(tracked))
+        shard, worth = self._shards[key[keys.SHARD]], self._planner.worth(belief, _weight(tracked))
         for census in shard.census, self.census:
             if tracked.generation == shard.generation:
                 self._planner.count(census, tracked.worth, -1)
             self._planner.count(census, worth)
         tracked.worth, tracked.generation = worth, shard.generation
         tracked.rate = typical_rate(belief)
-        self._changed.add(key[1])
+        self._changed(key[keys.SHARD])
 
     def _enter(self, key: bytes, tracked: Tracked, *, postdated: bool = False) -> None:
         """`postdated`: a clock that was ahead dated its last check, so its age is unknown."""
@@ -233,8 +241,17 @@ def _weight(tracked: Tracked) -> float:
     if tracked.kind in LISTINGS:
         weight = _LISTING_WEIGHT
     else:
-        weight = _FILE_WEIGHT if record.lane == MEDIA else weight_of(record.priority)
+        weight = _FILE_WEIGHT if record.lane == MEDIA else _importance(record.priority)
     return weight * _GONE_WEIGHT if tracked.gone else weight
+
+
+def _importance(priority: int) -> float:
+    """The importance behind a priority, from 1/8 to 64. An ordinary page has about 1."""
+    if priority > ORDINARY // 2:  # only its depth is known
+        return float(2.0 ** min(max(3 + priority, 0), 3))
+    if priority < LISTED + 1000:
+        return 0.25 + min(max(priority - LISTED, 0), 10) / 20
+    return float(2.0 ** min(max((priority - ORDINARY) / DOUBLING, -3), 6))
 
 
 def _lastmod(hints: dict[str, Any]) -> float | None:

@@ -1,6 +1,6 @@
 """Gathers evidence of traps from each page, and keeps their URLs out of the frontier.
 
-A URL that is turned away is held, not dropped. It comes back if a real page links to it, if a
+A URL that is kept out is stored, not dropped. It comes back if a real page links to it, if a
 probe shows that the decision was wrong, or if the user overrides it.
 """
 
@@ -18,31 +18,23 @@ from webcrawl.features.traps.evidence import (
     is_probe,
 )
 from webcrawl.features.traps.novelty import Yield
-from webcrawl.features.traps.records import (
-    BARREN,
-    HELD,
-    VARIANT,
-    Held,
-    TrapRecords,
-    key_for_url,
-)
+from webcrawl.features.traps.records import Trapped, TrapRecords
 from webcrawl.features.traps.url_shapes import TOKEN, Variable, pattern_of, variables, without
 from webcrawl.frontier import keys
-from webcrawl.frontier.admission import TRAP, Admission
-from webcrawl.frontier.frontier import Frontier, key_of
+from webcrawl.frontier.admission import Admission
+from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.hosts import Host
-from webcrawl.frontier.records import PAGES, Entry, State, decode_url, encode
+from webcrawl.frontier.records import PAGES, Entry, State, encode
 from webcrawl.lru import MB, LruDict
+from webcrawl.outcome import Group, Outcome
 from webcrawl.urls import canonical, host_of
-
-IDLE_PARAMETER = "ignored parameter"
 
 _LINK_SET_BYTES = 16 * MB
 _LINKS_EXAMINED = 1000
 _NO_OFFER = Offer()
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """What one fetch showed."""
 
     url: str
@@ -53,70 +45,75 @@ class Sighting(NamedTuple):
     content: str | None
 
 
-class Traps:
+class Detector:
+    """Judges each host's URL patterns and parameters by what their pages have given."""
+
     def __init__(
         self, frontier: Frontier, admission: Admission, trusted: Callable[[str], bool]
     ) -> None:
         self._frontier, self._admission, self._trusted = frontier, admission, trusted
         self._store = frontier.store
-        self.records = TrapRecords(frontier.store)
+        self._records = TrapRecords(frontier.store)
         self._last_links = LruDict(_LINK_SET_BYTES, _weigh_links)
 
-    def check(self, host: Host, entry: Entry) -> str | None:
-        """A rule for admission."""
-        if not host.pages or not (learned := self.records.learned(host.id)).decisions:
+    def check(self, host: Host, entry: Entry) -> Outcome | None:
+        if not host.pages or not (learned := self._records.of(host)).decisions:
             return None
         if entry.lane != PAGES or not entry.depth or entry.unfiltered or self._trusted(entry.url):
             return None
         if entry.is_submission or (objection := self._objection(host, learned, entry)) is None:
             return None
-        reason, decision, evidence = objection
-        key = key_of(host, entry)
-        if (held := self.records.held(key)) is None:
+        outcome, decision, evidence = objection
+        key = host.key_of(entry)
+        if (trapped := self._records.trapped(key)) is None:
             evidence.turned_away += 1
-            self.records.changed.add(host.id)
-            held = Held(entry, decision, "" if is_probe(evidence.turned_away) else reason)
-            self.records.hold(key, held)
-        return held.reason or None
+            self._records.put(host.id, learned)
+            trapped = Trapped(
+                entry, decision, "" if is_probe(evidence.turned_away) else outcome.cause
+            )
+            self._records.keep_out(host, key, trapped)
+        return Group.SKIPPED.because(trapped.cause) if trapped.cause else None
 
     def _objection(
         self, host: Host, learned: HostEvidence, entry: Entry
-    ) -> tuple[str, str, Pattern | Parameter] | None:
+    ) -> tuple[Outcome, str, Pattern | Parameter] | None:
         url = entry.url
         if (idle := learned.idle(variables(url))) and self._content_at(host, without(url, idle)):
-            return IDLE_PARAMETER, idle[0].name, learned.parameters[idle[0].name]
+            return Outcome.IGNORED_PARAMETER, idle[0].name, learned.parameters[idle[0].name]
         retired = learned.retired_as(pattern_of(url))
-        if retired and (retired[1].standing is Standing.DEAD or self._found_on_barren(host, entry)):
-            return TRAP, *retired
+        if retired and (retired[1].standing is Standing.DEAD or self._is_suspect(host, entry)):
+            return Outcome.TRAP, *retired
         return None
 
-    def _found_on_barren(self, host: Host, entry: Entry) -> bool:
+    def _is_suspect(self, host: Host, entry: Entry) -> bool:
         via = entry.via
-        return via[1:10] == host.id and bool(self._store.get(key_for_url(BARREN, via)))
+        return via[keys.HOST] == host.id and bool(
+            self._store.get(keys.trap_key(keys.NOTHING_NEW, via))
+        )
 
     def begin(self, host: Host, entry: Entry, key: bytes) -> None:
-        """A suspect counts as barren until it shows otherwise, so its redirect is one too."""
-        if self.records.learned(host.id).wary and self._found_on_barren(host, entry):
-            self._store.put(key_for_url(BARREN, key), b"1")
+        """Until a suspect is read it counts as having nothing new, so its redirect is a suspect."""
+        if self._records.of(host).wary and self._is_suspect(host, entry):
+            self._store.put(keys.trap_key(keys.NOTHING_NEW, key), b"1")
 
-    def learn(self, host: Host, entry: Entry, seen: Sighting) -> None:
+    def learn(self, host: Host, entry: Entry, seen: Observation) -> None:
         """Call before the page's links are admitted."""
-        learned, name, result = self.records.learned(host.id), pattern_of(seen.url), seen.result
-        suspect = learned.wary and self._found_on_barren(host, entry)
+        learned, name, result = self._records.of(host), pattern_of(seen.url), seen.result
+        suspect = learned.wary and self._is_suspect(host, entry)
         offer, sound = _NO_OFFER, result in (Yield.NEW, Yield.COPY)
         if not sound:
             learned.wary = True
-            self._store.put(key_for_url(BARREN, seen.key), b"1")
+            self._store.put(keys.trap_key(keys.NOTHING_NEW, seen.key), b"1")
             offer = self._offer(host, learned, name, seen.links)
         elif suspect and result is Yield.NEW:
-            self._store.put(key_for_url(BARREN, seen.key), None)
+            self._store.put(keys.trap_key(keys.NOTHING_NEW, seen.key), None)
         learned.observe(name, result, offer, suspect=suspect)
         compared = seen.content and self._compare_variants(host, learned, seen, offer)
-        self.records.changed.add(host.id)
+        self._records.put(host.id, learned)
         if not sound or compared or learned.decisions:
             self._decide(host, learned)
         if result is Yield.NEW and learned.decisions:
-            self._vouch_for(host, seen)
+            self._release_linked(host, seen)
 
     def _changed_links(self, host: Host, name: str, links: list[str]) -> list[str]:
         """Those on this host that the last such page lacked, which leaves out the menus."""
@@ -141,7 +138,7 @@ class Traps:
         return Offer(alike, promising, leads, last_lead)
 
     def _compare_variants(
-        self, host: Host, learned: HostEvidence, seen: Sighting, offer: Offer
+        self, host: Host, learned: HostEvidence, seen: Observation, offer: Offer
     ) -> bool:
         """Compare the page with any whose URL differs in one parameter. True if there was one."""
         if not (found := variables(seen.url)):
@@ -155,13 +152,13 @@ class Traps:
             if address not in earlier:
                 earlier[address] = self._content_at(host, address)
                 if earlier[address] is None:
-                    key = key_for_url(VARIANT, keys.url_key(host.id, address))
-                    self._store.put(key, content + seen.key[-8:])
+                    key = keys.trap_key(keys.VARIANTS, keys.url_key(host.id, address))
+                    self._store.put(key, content + seen.key[keys.AFTER_HOST])
             other = earlier[address]
             if other is None:
                 for variable in group:
                     learned.parameter(variable.name).carried += seen.result is Yield.NEW
-            elif other[8:] != seen.key[-8:]:  # not itself, as it would be after a crash
+            elif other[8:] != seen.key[keys.AFTER_HOST]:  # not itself, as it would be after a crash
                 gave_more = seen.result in (Yield.NEW, Yield.VARIED)
                 for variable in group:
                     # Links that pass the parameter on are unseen for that reason alone.
@@ -173,47 +170,46 @@ class Traps:
     def _content_at(self, host: Host, address: str) -> bytes | None:
         """Identifies the content fetched from `address` or a variant of it, and then that URL."""
         key = keys.url_key(host.id, address)
-        if found := self._store.get(key_for_url(VARIANT, key)):
+        if found := self._store.get(keys.trap_key(keys.VARIANTS, key)):
             return found
-        saved = self._frontier.seen.get(key)
-        return key[-8:] * 2 if saved and decode_url(saved).cause == "pages" else None
+        record = self._frontier.record(key)
+        return key[keys.AFTER_HOST] * 2 if record and record.cause == Outcome.PAGE.cause else None
 
     def _decide(self, host: Host, learned: HostEvidence) -> None:
         if (decisions := learned.decide()) != learned.decisions:
             lifted = set(learned.decisions) - set(decisions)
             learned.decisions = decisions
-            self.records.publish(host.id, host.name, decisions)
-            for held in self.records.held_on(host.id) if lifted else ():
-                if held.decision in lifted:
-                    self._release(host, held)
+            self._records.publish(host, decisions)
+            for trapped in self._records.trapped_on(host) if lifted else ():
+                if trapped.decision in lifted:
+                    self._release(host, trapped)
 
-    def _vouch_for(self, host: Host, seen: Sighting) -> None:
+    def _release_linked(self, host: Host, seen: Observation) -> None:
         """What a real page links to is no suspect, even if a trap linked to it first."""
-        learned = self.records.learned(host.id)
+        learned = self._records.of(host)
         for link in self._changed_links(host, "", seen.links):
             retired = learned.retired_as(pattern_of(link))
             if retired and retired[1].standing is Standing.RETIRED:
-                held = self.records.held(keys.url_key(host.id, link))
-                if held and held.reason == TRAP:
-                    held.entry.via = seen.key
-                    self._release(host, held)
+                trapped = self._records.trapped(keys.url_key(host.id, link))
+                if trapped and trapped.cause == Outcome.TRAP.cause:
+                    trapped.entry.via = seen.key
+                    self._release(host, trapped)
 
     def release_trusted(self, shards: Iterable[int]) -> None:
         for shard in shards:
-            for held in self.records.held_in(shard):
-                if self._trusted(held.entry.url):
-                    self._release(self._frontier.hosts[host_of(held.entry.url)], held)
+            for trapped in self._records.trapped_in(shard):
+                if self._trusted(trapped.entry.url):
+                    self._release(self._frontier.hosts[host_of(trapped.entry.url)], trapped)
 
-    def _release(self, host: Host, held: Held) -> None:
-        key = key_of(host, held.entry)
-        if not held.reason or (saved := self._store.get(key)) is None:
+    def _release(self, host: Host, trapped: Trapped) -> None:
+        key = host.key_of(trapped.entry)
+        if not trapped.cause or (record := self._frontier.record(key)) is None:
             return
-        self._store.put(key_for_url(HELD, key), None)
-        record = decode_url(saved)
-        if record.state is State.SKIPPED and record.cause == held.reason:
+        self._store.put(keys.trap_key(keys.TRAPPED, key), None)
+        if record.state is State.SKIPPED and record.cause == trapped.cause:
             record.state = State.REFUSED  # which is judged again
             self._store.put(key, encode(record))
-        self._admission.admit(held.entry)
+        self._admission.admit(trapped.entry)
 
 
 def _weigh_links(key: tuple[bytes, str], links: set[str]) -> int:

@@ -12,7 +12,7 @@ from rbloom import Bloom
 from xxhash import xxh3_64_intdigest
 
 from webcrawl.features.traps.sketches import Sketch
-from webcrawl.features.traps.url_shapes import is_token
+from webcrawl.urls import is_token
 
 
 class Yield(Enum):

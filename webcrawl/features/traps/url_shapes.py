@@ -6,19 +6,15 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from webcrawl.urls import is_token
+
 TOKEN = "{token}"
 
 _MOST_VARIABLES = 12
 _NUMBER = re.compile(r"(?<!%)(?<!%[0-9A-F])[0-9]+")
-_TOKEN = re.compile(
-    r"[0-9a-fA-F]{8}-[0-9a-fA-F-]{27}|(?=[0-9]*+[a-fA-F])(?=[a-fA-F]*+[0-9])[0-9a-fA-F]{8,}"
-    r"|[0-9]{9,}|(?=\D*+\d++\D++\d)[0-9A-Za-z]{10,}|[A-Za-z]{24,}"
-    r"|(?=[^A-Z]*+[A-Z])(?=\D*+\d++\D++\d)[\w.=%-]{20,}|\([A-Z]\([\w()-]{16,}\)\)"
-)
 _LANGUAGE = r"[a-z]{2}(?:[-_][A-Za-z]{2,4})?"
 _LANGUAGE_PARTS = re.compile(rf"[/.]{_LANGUAGE}(?=[/.?]|$)|[?&]\w+={_LANGUAGE}(?=&|$)")
 _PATH_PARAMETER = re.compile(r";([\w.-]+)=([^;/]*)")
-_ESCAPED_LETTER = re.compile(r"%[89A-F]")
 is_language = re.compile(_LANGUAGE).fullmatch
 
 
@@ -30,10 +26,6 @@ class Variable(NamedTuple):
     value: str
     start: int
     end: int
-
-
-def is_token(value: str) -> bool:
-    return len(value) >= 8 and bool(_TOKEN.fullmatch(value)) and not _ESCAPED_LETTER.search(value)
 
 
 def _without_numbers(segment: str) -> str:
