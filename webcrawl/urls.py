@@ -46,7 +46,7 @@ def normalize(url: str, base: str | None = None, encoding: str = "utf-8") -> str
         href = (can_ada.parse(url) if base is None else can_ada.parse(base) + url).href
     except (ValueError, TypeError):
         href = None
-    # can-ada is four times faster, but its copy of ada predates the rules for "^" and "xn--".
+    # can-ada is over twice as fast as ada-url, but has older rules for "^" and non-ASCII hosts.
     if href is None or "^" in href or "xn--" in href:
         href = _parse_with_current_ada(url, base)
     return href.partition("#")[0] if href.startswith(_SCHEMES) else None

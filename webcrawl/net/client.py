@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections import OrderedDict
 from pathlib import Path
 from time import monotonic
 
@@ -16,6 +15,7 @@ import pycurl
 
 from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange
+from webcrawl.lru import LruDict
 from webcrawl.net.call import Call, WireRequest
 from webcrawl.net.download import Download
 from webcrawl.net.errors import FetchError
@@ -43,7 +43,7 @@ class HttpClient:
         self._spare: list[Transfer] = []
         self._spare_multis: list[Multi] = []
         self._lenient_tasks: set[asyncio.Task[Exchange]] = set()
-        self._unreachable: OrderedDict[str, None] = OrderedDict()
+        self._unreachable: LruDict[str, None] = LruDict(_REMEMBERED_FAILURES)
 
     async def fetch(self, call: Call) -> Exchange:
         """Raises FetchError if no head arrives. A body that stops early is marked `truncated`."""
@@ -67,9 +67,7 @@ class HttpClient:
             except FetchError:
                 if download.sent_at:  # the server may have seen it
                     raise
-            self._unreachable[address] = None
-            if len(self._unreachable) > _REMEMBERED_FAILURES:
-                self._unreachable.popitem(last=False)
+            self._unreachable.keep(address, None)
             seconds = deadline - monotonic()
         return await self._attempt(download, last, seconds, seconds)
 

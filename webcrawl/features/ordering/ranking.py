@@ -96,13 +96,13 @@ class Ranking:
         frontier.shares = Shares(frontier.store, frontier.hosts)
         admission.recount, admission.back = self._recount, frontier.shares.back
         self._targets: LruDict[str, _Target] = LruDict(_TARGET_BYTES, _weigh)
-        self._menus: dict[str, set[str]] = {}
+        self._menus: LruDict[str, set[str]] = LruDict(_MOST_DOMAINS)
         self._random = Random(0).random
         self._due: list[tuple[float, int, _Target]] = []
         self._due_fetched: deque[_Target] = deque(maxlen=_MOST_DUE)
         self._serial = count().__next__
         #: The backers that each domain has been told of.
-        self._told: dict[str, int] = {}
+        self._told: LruDict[str, int] = LruDict(_MOST_DOMAINS)
         self._introducing: Entry | None = None
         self._credit, self._pages, self._now = float(_RAISES_IN_HAND), 0, 0
 
@@ -158,7 +158,7 @@ class Ranking:
         if self._admission.shortcuts:  # any link could be the shortest path
             return self._count_usual(links, domain, depth, votes, flow, set())
         if (menu := self._menus.get(domain)) is None:
-            menu = self._menus[domain] = set()
+            menu = self._menus.keep(domain, set())
         unusual = []
         if menu and self._random() * _MENU_SAMPLE < 1:
             usual = list(filter(menu.__contains__, links))
@@ -208,7 +208,8 @@ class Ranking:
             target.domain_bits |= source.domain_bit
             target.outside_flow, grown = max(target.outside_flow, source.flow), True
             if not (told := self._told.get(target.domain, 0)) & source.domain_bit:
-                self._told[target.domain], urgent = told | source.domain_bit, True
+                self._told.keep(target.domain, told | source.domain_bit)
+                urgent = True
         if unknown and not urgent:
             self._introduce(target, again=again)
         elif urgent:
@@ -285,15 +286,14 @@ class Ranking:
             self._write(self._due_fetched.popleft())
         if len(self._due) > _MOST_DUE:
             self._due = sorted(item for item in self._due if item[2].due)[: _MOST_DUE // 2]
-        if self._targets.trim() or len(self._menus) > _MOST_DOMAINS:
-            self._menus = {}
-        if len(self._told) > _MOST_DOMAINS:
-            self._told = {}
+        if self._targets.trim():
+            self._menus.clear()
 
     def forget(self) -> None:
         """After shards have moved, what was admitted here may not have reached their new owner."""
         self._targets.clear()
-        self._menus, self._told = {}, {}
+        self._menus.clear()
+        self._told.clear()
 
 
 class _Source(Struct, gc=False):
