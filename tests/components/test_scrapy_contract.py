@@ -10,7 +10,6 @@ import pytest
 import scrapy
 from msgspec import msgpack
 
-from webcrawl.commands.genspider import Command as Genspider
 from webcrawl.components.codec import (
     UnstorableError,
     carries_mutable_state,
@@ -21,13 +20,9 @@ from webcrawl.components.codec import (
 )
 from webcrawl.components.feed_export import FeedExporter
 from webcrawl.components.redirects import RedirectMiddleware
-from webcrawl.mining import Loader
 from webcrawl.testing import Reply, tree
 
-OVERRIDDEN = {
-    *("_template_names", "_find_template", "_genspider", "_spider_opened", "_close_slot"),
-    *("_get_cssvalues", "_get_xpathvalues"),
-}
+OVERRIDDEN = {"_spider_opened", "_close_slot"}
 
 
 @dataclass
@@ -270,7 +265,7 @@ class Mine(scrapy.Spider):
 
 def test_the_private_methods_that_our_subclasses_override_still_exist():
     """An override of a method that is gone would simply never be called."""
-    for ours in Genspider, RedirectMiddleware, Loader, FeedExporter:
+    for ours in RedirectMiddleware, FeedExporter:
         overrides = {name for name in vars(ours) if name in OVERRIDDEN}
         assert overrides
         assert [name for name in overrides if not hasattr(ours.__base__, name)] == []

@@ -8,17 +8,22 @@ import string
 import sys
 from importlib import resources
 from pathlib import Path
+from typing import Any, ClassVar
 
 from scrapy.commands import genspider
 from scrapy.utils.conf import closest_scrapy_cfg
 
-_OURS = ("page", "listing")
+from webcrawl.components.internals.genspider import TemplateCommand
+
+_FOLDER = Path(str(resources.files("webcrawl.templates")))
 
 
-class Command(genspider.Command):
+class Command(TemplateCommand):
+    templates: ClassVar = {name: _FOLDER / f"{name}.tmpl" for name in ("page", "listing")}
+
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
-        parser.set_defaults(template=_OURS[0])
+        parser.set_defaults(template="page")
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.settings is not None
@@ -41,39 +46,14 @@ class Command(genspider.Command):
             module and closest_scrapy_cfg() and (self._root / module.replace(".", "/")).is_dir()
         )
 
-    def _template_names(self) -> list[str]:
-        return [*_OURS, *super()._template_names()]
-
-    def _find_template(self, template: str) -> Path | None:
-        if template in _OURS:
-            return _template(template)
-        return super()._find_template(template)
-
-    def _genspider(
-        self,
-        module: str,
-        name: str,
-        url: str,
-        template_name: str,
-        template_file: str | os.PathLike[str],
-    ) -> Path:
+    def spider_written(self, spider: Path, variables: dict[str, Any]) -> None:
         assert self.settings is not None
-        url = url.replace("\\", "%5C").replace('"', "%22")  # it goes into a string literal
-        spider = super()._genspider(module, name, url, template_name, template_file)
-        if template_name not in _OURS:
-            return spider
-        package = self.settings["NEWSPIDER_MODULE"]
+        package, module = self.settings["NEWSPIDER_MODULE"], variables["module"]
         test = (self._root / "tests" if package else self._root) / f"test_{module}.py"
         if self._force or not test.exists():
-            names = self._generate_template_variables(module, name, url, template_name)
-            names["import_path"] = f"{package}.{module}" if package else module
+            variables["import_path"] = f"{package}.{module}" if package else module
             test.parent.mkdir(exist_ok=True)
-            source = string.Template(_template("test").read_text(encoding="utf-8"))
-            test.write_text(source.substitute(names), encoding="utf-8")
-        run = f"scrapy crawl {name}" if package else f"webcrawl runspider {spider}"
+            source = string.Template((_FOLDER / "test.tmpl").read_text(encoding="utf-8"))
+            test.write_text(source.substitute(variables), encoding="utf-8")
+        run = f"scrapy crawl {variables['name']}" if package else f"webcrawl runspider {spider}"
         print(f"Run it:  {run} -o {module}.csv\nTest it: pytest {os.path.relpath(test)}")
-        return spider
-
-
-def _template(name: str) -> Path:
-    return Path(str(resources.files("webcrawl.templates") / f"{name}.tmpl"))

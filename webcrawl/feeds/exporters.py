@@ -29,6 +29,8 @@ class SpreadsheetCsvExporter(BaseItemExporter):
         **kwargs: Any,
     ) -> None:
         super().__init__(dont_fail=True, **kwargs)
+        # What the base class has not taken as an attribute is for `csv.writer`.
+        self._dialect = {name: value for name, value in kwargs.items() if name not in vars(self)}
         self._file = file
         self._header = include_headers_line
         self._join = join_multivalued
@@ -48,7 +50,7 @@ class SpreadsheetCsvExporter(BaseItemExporter):
         encoding = "utf-8-sig" if encoding == "utf-8" else encoding
         text = io.TextIOWrapper(self._file, encoding, self._errors, newline="", write_through=True)
         with self._table:
-            self._table.write(text, self._header, **self._kwargs)
+            self._table.write(text, self._header, **self._dialect)
         text.detach()
 
     @staticmethod

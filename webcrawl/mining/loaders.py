@@ -7,10 +7,9 @@ from typing import Any, Self
 
 from itemadapter import ItemAdapter
 from itemloaders.processors import Identity
-from itemloaders.utils import arg_to_iter
 from parsel import Selector
-from scrapy.loader import ItemLoader
 
+from webcrawl.components.internals.loader import Selected, SelectingLoader
 from webcrawl.mining.context import Markup
 from webcrawl.mining.processors import FIELD, Price, Processor, Text
 from webcrawl.mining.responses import source_of
@@ -27,7 +26,7 @@ def _first(found: list[Any]) -> Any:
     return next((value for value in found if value is not None and value != ""), None)
 
 
-class Loader(ItemLoader):
+class Loader(SelectingLoader):
     """Each field gets the first value found, so a second `add_` call is a fallback.
 
     What is selected with no processor becomes clean text. Plain values stay as they are.
@@ -53,20 +52,20 @@ class Loader(ItemLoader):
         self, field_name: str, path: str, *processors: Callable[..., Any], re: str | None = None
     ) -> Self:
         """From JSON-LD or microdata, by a path such as "Product.offers.price"."""
-        found = _Selected(self._page.data.select(path))
+        found = Selected(self._page.data.select(path))
         return self.add_value(field_name, found, *processors, re=re)
 
     def add_meta(
         self, field_name: str, name: str, *processors: Callable[..., Any], re: str | None = None
     ) -> Self:
         """From Open Graph or any other meta tag, by a name such as "og:title"."""
-        return self.add_value(field_name, _Selected(self._page.data.meta(name)), *processors, re=re)
+        return self.add_value(field_name, Selected(self._page.data.meta(name)), *processors, re=re)
 
     def add_regex(self, field_name: str, pattern: str, *processors: Callable[..., Any]) -> Self:
         """From the page's source, such as its scripts: the first group of each match."""
         page = self._page
         found = Text(regex=pattern, all=True).find(page.html, page.complaints_about(field_name))
-        return self.add_value(field_name, _Selected(found), *processors)
+        return self.add_value(field_name, Selected(found), *processors)
 
     def add_value(
         self, field_name: str | None, value: Any, *processors: Callable[..., Any], **options: Any
@@ -93,7 +92,7 @@ class Loader(ItemLoader):
         self._asked[name] = self._asked.get(name, False) or is_price
         if processors or declared is not _AS_IT_IS:
             return processors
-        if type(value) is _Selected:
+        if type(value) is Selected:
             own_output = self.get_output_processor(name) is not _first
             return (_each_as_text if own_output else _TEXT,)
         return (lambda given: [given],) if type(value) is list else ()
@@ -101,8 +100,8 @@ class Loader(ItemLoader):
     def load_item(self) -> Any:
         item = ItemAdapter(self.item)
         declared = ItemAdapter.get_field_names_from_class(type(self.item))
-        for name in dict.fromkeys([*self._asked, *self._values]):
-            value = self.get_output_value(name) if self._values.get(name) else None
+        for name in dict.fromkeys([*self._asked, *self.collected_fields()]):
+            value = self.get_output_value(name) if self.get_collected_values(name) else None
             found = columns(name, value)
             if self._asked.get(name):
                 found.setdefault(f"{name}_currency", None)
@@ -112,30 +111,11 @@ class Loader(ItemLoader):
                     item[column] = cell
         return item.item
 
-    def _get_cssvalues(self, csss: str | Iterable[str], field_name: str | None = None) -> list[Any]:
-        return self._select("css", csss, field_name)
-
-    def _get_xpathvalues(
-        self, xpaths: str | Iterable[str], field_name: str | None = None, **variables: Any
-    ) -> list[Any]:
-        return self._select("xpath", xpaths, field_name, **variables)
-
-    def _select(
-        self, syntax: str, queries: str | Iterable[str], name: str | None, **variables: Any
-    ) -> list[Any]:
-        self._check_selector_method()
-        found = _Selected()
-        for query in arg_to_iter(queries):
-            matches = getattr(self.selector, syntax)(query, **variables)
-            texts: Iterable[str] = map(_as_match, matches)
-            if (response := self.context.get("response")) is not None:
-                texts = Budget(len(response.body), _MOST_COPIES).spend(texts)
-            found += self._track_rule(name, syntax, query, list(texts))
-        return found
-
-
-class _Selected(list[Any]):
-    """Matches from the page, as opposed to a list that the spider made."""
+    def read_matches(self, matches: Iterable[Selector]) -> Iterable[str]:
+        texts = map(_as_match, matches)
+        if (response := self.context.get("response")) is None:
+            return texts
+        return Budget(len(response.body), _MOST_COPIES).spend(texts)
 
 
 def _as_match(selector: Selector) -> str:
