@@ -179,7 +179,7 @@ def test_a_crawlspider_that_overrides_a_step_sees_every_link(step):
 def test_the_link_extractor_calls_our_overrides():
     """It would give the same links without them, only more slowly."""
     quick = crawl_spider.QuickLinkExtractor(LinkExtractor())
-    quick.link_extractor._extract_links = None
+    quick.link_extractor.scan_tag = None  # so that Scrapy's own search would fail
     quick.extract_links(HtmlResponse("http://a.test/", body=b"<a href=/a></a>"))
     assert quick._verdicts == {"http://a.test/a": True}
 
