@@ -69,7 +69,7 @@ def test_a_starting_node_waits_for_the_new_primary(start_redis, endpoint, monkey
     endpoint.target = old
     access = RedisAccess(endpoint.url, {})
     with monkeypatch.context() as patch, pytest.raises(UserError, match="is a replica"):
-        patch.setattr(redis_access, "_PATIENCE_WITH_BUSY", 0.3)
+        patch.setattr(redis_access, "_BUSY_WAIT_SECONDS", 0.3)
         access.join("news")
 
     threading.Timer(0.3, setattr, [endpoint, "target", new]).start()
@@ -84,7 +84,7 @@ def test_a_starting_node_waits_while_redis_loads_its_data(start_redis, monkeypat
     redis.client.mset({str(n): random.Random(n).randbytes(2000) for n in range(100)})
     redis.client.save()
     redis.kill()
-    monkeypatch.setattr(redis_access, "_PATIENCE", 0.5)
+    monkeypatch.setattr(redis_access, "_WAIT_SECONDS", 0.5)
     monkeypatch.setattr(redis.client, "ping", redis.client.info)  # INFO is answered meanwhile
     redis.start()
     assert redis.client.info()["loading"]

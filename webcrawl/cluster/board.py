@@ -11,14 +11,14 @@ from msgspec import Struct, field, msgpack
 
 from webcrawl.shards import SHARDS, deal
 
-#: The most pages of the budget that one worker holds unspent.
+#: The most pages of `max_pages` that a worker is granted in advance.
 _LARGEST_GRANT = 5000
 
 
 class Member(Struct, omit_defaults=True):
     """One worker's last report, and what it has been given."""
 
-    #: Counts its reports. It holds its shards for as long as this keeps rising.
+    #: Its heartbeat, which counts its reports. It owns its shards for as long as this keeps rising.
     beat: int = 0
     #: For how many seconds it may go on fetching after a report.
     lease: float = 0.0
@@ -29,14 +29,14 @@ class Member(Struct, omit_defaults=True):
     #: Rises whenever it has had work.
     activity: int = 0
     seeding: bool = True
-    #: Over all its runs, and how many of `max_pages` it may have.
+    #: The pages that it has fetched over all its runs, and how many of `max_pages` it may fetch.
     pages: int = 0
     granted: int = 0
-    #: By ticket: the hosts of others at which it wants a turn, and its answers to such wishes,
-    #: which are empty for "go ahead", and else the reason not to.
+    #: By request number: other workers' hosts that it asks to fetch from, and its answers to such
+    #: requests for its own hosts. An answer is empty for "go ahead", or else the reason not to.
     asks: dict[int, str] = {}
     answers: dict[int, str] = {}
-    # For people.
+    # Only for display.
     machine: str = ""
     reported_at: float = 0.0
     rate: float = 0.0
@@ -46,6 +46,8 @@ class Member(Struct, omit_defaults=True):
 
 
 class Board(Struct, omit_defaults=True):
+    """The shared record of a crawl's workers. No shard has more than one owner in it."""
+
     #: Tells this crawl from an earlier one of the same name.
     id: str
     format: int
@@ -55,7 +57,7 @@ class Board(Struct, omit_defaults=True):
     finished: bool = False
     #: Some worker has been given seeds.
     seeded: bool = False
-    #: For people: each shard's backlog, as its last owner reported it.
+    #: Only for display: each shard's backlog, as its last owner reported it.
     queued: list[int] = field(default_factory=lambda: [0] * SHARDS)
     #: The shards whose URLs make the crawl incomplete, should it end now, and how many they have.
     left: dict[int, int] = {}
@@ -75,10 +77,10 @@ class Board(Struct, omit_defaults=True):
         return deal(self.living())[name]
 
     def take_shards(self, name: str, avoid: set[int]) -> None:
-        """Give a member those of its share that nobody holds."""
+        """Give a member those of its share that nobody owns."""
         member = self.members[name]
-        held = {shard for other in self.members.values() for shard in other.shards}
-        member.shards += bytes(sorted(self.share_of(name) - held - avoid))
+        owned = {shard for other in self.members.values() for shard in other.shards}
+        member.shards += bytes(sorted(self.share_of(name) - owned - avoid))
 
     def retire(self, name: str) -> None:
         member = self.members[name]
@@ -97,43 +99,43 @@ decode_board = msgpack.Decoder(Board).decode
 
 
 class Watch:
-    """What one member concludes from the boards that it has seen. It compares no clocks."""
+    """Detects dead members and the crawl's end. It never compares two machines' clocks."""
 
     def __init__(self, lease: float) -> None:
         self._lease = lease
-        self._heard: dict[str, tuple[int, float]] = {}
-        self._looked_at = 0.0
-        self._lull: tuple[object, dict[str, int]] | None = None
-        self._lull_began = 0.0
+        self._last_beats: dict[str, tuple[int, float]] = {}
+        self._checked_at = 0.0
+        self._quiet_state: tuple[object, dict[str, int]] | None = None
+        self._quiet_since = 0.0
 
     def silent(self, board: Board, now: float) -> list[str]:
         """The members that have not reported for a whole lease."""
-        if now - self._looked_at > self._lease / 2:  # the silence may have been the hub's, or ours
-            self._heard.clear()
-        self._looked_at = now
+        if now - self._checked_at > self._lease / 2:  # the hub, or this worker, may have stalled
+            self._last_beats.clear()
+        self._checked_at = now
         for name, member in board.living().items():
-            if name not in self._heard or self._heard[name][0] != member.beat:
-                self._heard[name] = member.beat, now
+            if name not in self._last_beats or self._last_beats[name][0] != member.beat:
+                self._last_beats[name] = member.beat, now
         return [
             name
             for name, member in board.living().items()
-            if now - self._heard[name][1] > max(self._lease, member.lease)
+            if now - self._last_beats[name][1] > max(self._lease, member.lease)
         ]
 
     def is_over(self, board: Board, now: float, linger: float) -> bool:
         """Whether all have been quiet for `linger`, and no link can be on its way.
 
-        A member reads its mail between any two reports. So if all were quiet, and each has
-        since reported twice with no activity, each has found its mail empty since then.
+        A member reads its inboxes between any two reports. So if all were quiet, and each has
+        since reported twice with no activity, each has found its inboxes empty since then.
         """
         living = board.living()
         settled = all(m.quiet and set(m.shards) == board.share_of(n) for n, m in living.items())
         state = {name: member.activity for name, member in living.items()}
         if not settled:
-            self._lull = None
-        elif self._lull is None or self._lull[0] != state:
-            self._lull = state, {name: member.beat for name, member in living.items()}
-            self._lull_began = now
-        if self._lull is None or now - self._lull_began < linger:
+            self._quiet_state = None
+        elif self._quiet_state is None or self._quiet_state[0] != state:
+            self._quiet_state = state, {name: member.beat for name, member in living.items()}
+            self._quiet_since = now
+        if self._quiet_state is None or now - self._quiet_since < linger:
             return False
-        return all(member.beat >= self._lull[1][name] + 2 for name, member in living.items())
+        return all(member.beat >= self._quiet_state[1][name] + 2 for name, member in living.items())

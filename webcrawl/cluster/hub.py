@@ -1,4 +1,4 @@
-"""What workers meet at: a SQLite file on one machine, or Redis."""
+"""The storage that a crawl's workers share: a SQLite file on one machine, or Redis."""
 
 from __future__ import annotations
 
@@ -8,26 +8,28 @@ from typing import Protocol
 from webcrawl.cluster.board import Board
 from webcrawl.frontier.store import Changes
 
-#: Batches of entries, by shard. A letter's id orders it among those of its shard.
-Letters = dict[int, list[tuple[bytes, bytes]]]
-LETTERS_PER_READ = 16
+#: By shard: the id and the encoded entries of each batch. Ids rise within a shard's inbox.
+Batches = dict[int, list[tuple[bytes, bytes]]]
+BATCHES_PER_READ = 16
 
 
 class HubUnavailableError(Exception):
-    """It may come back. Every call can be repeated."""
+    """The hub cannot be reached for now. Every call is safe to repeat."""
 
 
 class Hub(Protocol):
-    #: Whether it holds the shards, so that the worker's own store is only a copy of them.
+    """Stores the board, and an inbox for each shard."""
+
+    #: Whether it also stores the shards, so that the worker's own store is only a copy of them.
     holds_shards: bool
 
     async def update(self, change: Callable[[Board], None]) -> Board:
         """Apply `change` to the board atomically. It may be called more than once."""
 
-    async def send(self, letters: Mapping[int, list[bytes]]) -> None: ...
+    async def send(self, batches: Mapping[int, list[bytes]]) -> None: ...
 
-    async def receive(self, after: Mapping[int, bytes]) -> Letters:
-        """The first LETTERS_PER_READ letters that follow the given id in each shard."""
+    async def receive(self, after: Mapping[int, bytes]) -> Batches:
+        """The first BATCHES_PER_READ batches after the given id in each shard's inbox."""
 
     async def may_have_forgotten(self) -> bool:
         """Whether it was restarted since the last call. The next commit then tests every shard."""
@@ -36,9 +38,9 @@ class Hub(Protocol):
         """Fence off the shards' earlier owners, and give all that they committed."""
 
     def pack(self, changes: Changes, shards: Collection[int], read: Mapping[int, bytes]) -> bytes:
-        """A parcel that stores the changes to `shards`, and drops the letters read."""
+        """A transaction that stores the changes to `shards`, and deletes the batches read."""
 
     async def commit(self, transaction: bytes) -> set[int]:
-        """Returns the shards that were refused, as they are no longer this worker's."""
+        """Returns the shards that were refused, as this worker no longer owns them."""
 
     async def close(self) -> None: ...

@@ -6,14 +6,15 @@ import asyncio
 import errno
 import sqlite3
 import threading
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from msgspec import msgpack
 
 from webcrawl.cluster.board import Board, decode_board
-from webcrawl.cluster.hub import LETTERS_PER_READ, Letters
+from webcrawl.cluster.hub import BATCHES_PER_READ, Batches
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Changes
 
@@ -26,16 +27,18 @@ _SCHEMA = """
 
 
 class Mailbox:
+    """Stores only the board and the inboxes. Each worker's shards stay in its own store."""
+
     holds_shards = False
 
     def __init__(self, path: Path) -> None:
         self._lock = threading.Lock()
-        with self._guarded():
+        with self._locked():
             self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
             self._db.executescript(_SCHEMA)
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         with self._lock:
             try:
                 yield
@@ -44,14 +47,14 @@ class Mailbox:
 
     @contextmanager
     def _transaction(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
-        with self._guarded():
+        with self._locked():
             self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._db.execute("BEGIN IMMEDIATE")
             with self._db:
                 yield self._db
 
     def reset(self, board: Board) -> None:
-        """Start a run. Letters from earlier runs stay."""
+        """Start a run. The inboxes keep the batches of earlier runs."""
         with self._transaction() as db:
             db.execute("REPLACE INTO board VALUES (0, ?)", [encode(board)])
 
@@ -65,21 +68,22 @@ class Mailbox:
 
         return await asyncio.to_thread(rewrite)
 
-    async def send(self, letters: Mapping[int, list[bytes]]) -> None:
-        rows = [(shard, body) for shard, bodies in letters.items() for body in bodies]
-        await self._run("INSERT INTO mail (shard, body) VALUES (?, ?)", rows, durable=True)
+    async def send(self, batches: Mapping[int, list[bytes]]) -> None:
+        rows = [(shard, body) for shard, bodies in batches.items() for body in bodies]
+        statement = "INSERT INTO mail (shard, body) VALUES (?, ?)"
+        await asyncio.to_thread(self._write, statement, rows, durable=True)
 
-    async def receive(self, after: Mapping[int, bytes]) -> Letters:
-        def read() -> Letters:
+    async def receive(self, after: Mapping[int, bytes]) -> Batches:
+        def read() -> Batches:
             query = "SELECT id, body FROM mail WHERE shard = ? AND id > ? ORDER BY id LIMIT ?"
-            letters: Letters = {}
-            with self._guarded():
+            batches: Batches = {}
+            with self._locked():
                 for (shard,) in self._db.execute("SELECT DISTINCT shard FROM mail").fetchall():
                     if shard in after:
-                        limits = shard, int(after[shard] or 0), LETTERS_PER_READ
+                        limits = shard, int(after[shard] or 0), BATCHES_PER_READ
                         if rows := self._db.execute(query, limits).fetchall():
-                            letters[shard] = [(b"%d" % id, body) for id, body in rows]
-            return letters
+                            batches[shard] = [(b"%d" % id, body) for id, body in rows]
+            return batches
 
         return await asyncio.to_thread(read)
 
@@ -94,18 +98,14 @@ class Mailbox:
 
     async def commit(self, transaction: bytes) -> set[int]:
         if rows := msgpack.decode(transaction):
-            await self._run("DELETE FROM mail WHERE shard = ? AND id <= ?", rows, durable=False)
+            statement = "DELETE FROM mail WHERE shard = ? AND id <= ?"
+            await asyncio.to_thread(self._write, statement, rows, durable=False)
         return set()
 
-    async def _run(
-        self, statement: str, rows: list[tuple[int, bytes]] | list[tuple[int, int]], durable: bool
-    ) -> None:
-        def run() -> None:
-            with self._transaction(durable=durable) as db:
-                db.executemany(statement, rows)
-
-        await asyncio.to_thread(run)
+    def _write(self, statement: str, rows: Iterable[tuple[int, Any]], *, durable: bool) -> None:
+        with self._transaction(durable=durable) as db:
+            db.executemany(statement, rows)
 
     async def close(self) -> None:
-        with self._guarded():
+        with self._locked():
             self._db.close()

@@ -22,9 +22,13 @@ _SHARDS_PER_LOAD = 16
 
 
 class OwnedShards:
+    """Loads and drops shards as the board assigns them. One is given up only once committed."""
+
     def __init__(self, hub: Hub, state: CrawlState, router: Router, retries: Retries) -> None:
-        self._hub, self._state, self._router, self._insist = hub, state, router, retries.until_done
+        self._hub, self._state, self._router, self._retry = hub, state, router, retries.until_done
+        #: Owned, but not yet loaded.
         self.wanted: set[int] = set()
+        #: Paused, until their open requests have ended.
         self.draining: set[int] = set()
         #: Those among the draining that can no longer be committed.
         self.lost: set[int] = set()
@@ -45,17 +49,17 @@ class OwnedShards:
     async def finish_last_commit(self) -> None:
         """The last run may have died between its own commit and the hub's.
 
-        The fences let the parcel in only where nothing has happened since.
+        The fences let its transaction change only the shards that nobody has loaded since.
         """
         if transaction := self._state.checkpoint.store.get(keys.LAST_TRANSACTION):
-            await self._insist("commit", partial(self._hub.commit, transaction))
+            await self._retry("commit", partial(self._hub.commit, transaction))
 
-    def follow(self, held: set[int], share: set[int]) -> None:
-        """Let go of what is not `held`, hand over what is outside the `share`, load the rest."""
+    def follow(self, owned: set[int], share: set[int]) -> None:
+        """Let go of what is not `owned`, hand over what is outside the `share`, load the rest."""
         served = self.served
-        self._lose((served | self.draining) - held)
+        self._lose((served | self.draining) - owned)
         self._drain(served - share)
-        unloaded = held - served - self.draining - self.given_up
+        unloaded = owned - served - self.draining - self.given_up
         self.wanted = unloaded & share
         self.given_up |= unloaded - share
         if self._loader and self._loader.done():
@@ -79,7 +83,7 @@ class OwnedShards:
         while self.wanted:
             batch = set(sorted(self.wanted)[: _SHARDS_PER_LOAD if self._hub.holds_shards else None])
             if self._hub.holds_shards:
-                await self._insist("load shards", partial(self._copy, batch))
+                await self._retry("load shards", partial(self._copy, batch))
             self._state.open_shards(batch & self.wanted, clock.now())
             self.wanted -= batch
             self.loads += 1
@@ -95,20 +99,20 @@ class OwnedShards:
             self._loader.exception()  # whatever ended it will fail the last commit too
 
     async def commit(self, is_busy_with: Callable[[int], bool]) -> bool:
-        """Commit the state with the mail sent and read. False if the hub refused any shard."""
+        """Commit the state with the batches sent and read. False if the hub refused any shard."""
         drained = {shard for shard in self.draining if not is_busy_with(shard)}
         shards, read = (self.served | self.draining) - self.lost, self._router.take_read()
         transaction = b""
 
         async def before_writing(changes: Changes) -> None:
             nonlocal transaction
-            await self._insist("send links", self._router.send)
+            await self._retry("send links", self._router.send)
             transaction = self._hub.pack(changes, shards, read)
             if self._hub.holds_shards:
                 changes[keys.LAST_TRANSACTION] = transaction
 
         await self._state.commit(before_writing)
-        refused = await self._insist("commit", partial(self._hub.commit, transaction))
+        refused = await self._retry("commit", partial(self._hub.commit, transaction))
         self._state.drop_shards(drained)
         self._router.forget(drained)
         self.given_up |= drained - self.lost - refused

@@ -12,7 +12,7 @@ from webcrawl.storage.folder import CrawlFolder, Manifest
 
 
 def shares(manifest: Manifest, workers: int) -> dict[str, frozenset[int]]:
-    """The shards in each worker's store. Those of a crawl in Redis are there, and need no move."""
+    """The shards in each worker's store. None for a crawl in Redis, whose shards need no move."""
     names = [manifest.writer(number) for number in range(workers)]
     return dict.fromkeys(names, frozenset()) if manifest.shared else deal(names)
 
@@ -37,7 +37,7 @@ def rebalance(folder: CrawlFolder, manifest: Manifest, workers: int) -> None:
                         pairs = writers[old_name].store.scan(keys.shard_prefix(table, shard))
                         while batch := dict(islice(pairs, 50_000)):
                             target.write({**batch})
-        # As a commit, so that a store from before the move is known to be out of date.
+        # Commit each, so that a store from before the move is known to be out of date.
         for writer in writers.values():
             writer.commit_now()
         manifest.workers = workers

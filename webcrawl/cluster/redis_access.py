@@ -30,9 +30,9 @@ logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 #: How long a server that is just starting is waited for.
-_PATIENCE = 5.0
-#: And one that is loading its data, or is in a failover.
-_PATIENCE_WITH_BUSY = 60.0
+_WAIT_SECONDS = 5.0
+#: The same for a server that is loading its data, or is in a failover.
+_BUSY_WAIT_SECONDS = 60.0
 _BUSY = (
     exceptions.BusyLoadingError,
     exceptions.ClusterDownError,
@@ -42,7 +42,7 @@ _BUSY = (
 )
 _TIMEOUTS = {"socket_timeout": 20, "socket_connect_timeout": 5}
 _IN_THE_URL = {"url", "host", "port", "db", "ssl"}
-_NOT_FOR_US = {*_IN_THE_URL, "redis_cls", "decode_responses", "retry_on_timeout", "encoding"}
+_IGNORED_PARAMS = {*_IN_THE_URL, "redis_cls", "decode_responses", "retry_on_timeout", "encoding"}
 _BAD_URL = "REDIS_URL must look like redis://:password@host:6379/0, with any password URL-encoded"
 
 
@@ -53,16 +53,16 @@ class RedisAccess:
         self._url = url
         #: Whether it keeps an append-only file. Known after `join`.
         self.durable = True
-        self._options = {k: v for k, v in parameters.items() if k not in _NOT_FOR_US}
+        self._options = {k: v for k, v in parameters.items() if k not in _IGNORED_PARAMS}
         # redis-cli's variable keeps a password out of the command line.
         password = os.environ.get("REDISCLI_AUTH")
         self._options = {**_TIMEOUTS, "password": password, **self._options, "protocol": 2}
         self.client: Any = None
-        self._insist(lambda: None)
+        self._with_retries(lambda: None)
 
-    def _insist(self, call: Callable[[], _T]) -> _T:
+    def _with_retries(self, call: Callable[[], _T]) -> _T:
         """Each try is on a new connection, which may reach a new primary."""
-        began, told = time.monotonic(), False
+        began, has_warned = time.monotonic(), False
         while True:
             try:
                 with redis_errors():
@@ -71,13 +71,13 @@ class RedisAccess:
                     return call()
             except HubUnavailableError as error:
                 cause = error.__cause__
-                retries = _PATIENCE_WITH_BUSY if isinstance(cause, _BUSY) else _PATIENCE
+                longest = _BUSY_WAIT_SECONDS if isinstance(cause, _BUSY) else _WAIT_SECONDS
                 waited = time.monotonic() - began
-                if isinstance(cause, redis.AuthenticationError) or waited > retries:
+                if isinstance(cause, redis.AuthenticationError) or waited > longest:
                     raise UserError(f"Cannot use {error}") from None
-                if waited > _PATIENCE and not told:
+                if waited > _WAIT_SECONDS and not has_warned:
                     logger.warning("Waiting to use %s", error)
-                    told = True
+                    has_warned = True
             if self.client is not None:
                 self.client.close()
                 self.client = None
@@ -102,7 +102,7 @@ class RedisAccess:
             self.client = redis.RedisCluster.from_url(self._url, **self._options)
             self._servers = [node.redis_connection for node in self.client.get_primaries()]
 
-    def _check_fitness(self) -> None:
+    def _check_servers(self) -> None:
         for server in self._servers:
             check_primary(info := server.info())
             if tuple(map(int, str(info["redis_version"]).split(".")[:2])) < (6, 2):
@@ -120,17 +120,16 @@ class RedisAccess:
         key, new = board_key(name), Board(secrets.token_hex(8), FORMAT)
 
         def join() -> Board:
-            self._check_fitness()
+            self._check_servers()
             if (board := self.board(name)) is None:
                 self.client.hsetnx(key, "version", 0)
                 self.client.hsetnx(key, "value", encode(new))
             return board or self.board(name) or new
 
-        return self._insist(join)
+        return self._with_retries(join)
 
     def board(self, name: str) -> Board | None:
-        key = board_key(name)
-        if (value := self.client.hget(key, "value")) is None:
+        if (value := self.client.hget(board_key(name), "value")) is None:
             return None
         if (board := decode_board(value)).format != FORMAT:
             raise UserError(
@@ -154,7 +153,7 @@ class RedisAccess:
 
     def hub(self, name: str, crawl_id: str) -> RedisHub:
         kind: Any = redis.asyncio.RedisCluster if self._is_cluster else redis.asyncio.Redis
-        # The worker retries, and says so.
+        # Further retries are the worker's, which logs them.
         retry = AsyncRetry(NoBackoff(), 1)
         connect = partial(kind.from_url, self._url, retry=retry, **self._options)
         return RedisHub(connect, name, crawl_id)

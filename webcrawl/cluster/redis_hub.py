@@ -1,8 +1,8 @@
-"""The hub of a crawl on many machines. Redis holds every shard, its mail, and the board.
+"""The hub of a crawl on many machines. Redis stores every shard, its inbox, and the board.
 
     webcrawl:{NAME}:board         the board, with the crawl's ID, and a count of its rewrites
     webcrawl:{NAME:7}:ID:state    a hash: shard 7's keys, as they are in a worker's store
-    webcrawl:{NAME:7}:ID:mail     a stream of links on their way to shard 7
+    webcrawl:{NAME:7}:ID:mail     shard 7's inbox: a stream of batches of entries
     webcrawl:{NAME:7}:ID:fence    a token that only the shard's owner knows
 
 Each commit checks the token and replaces it. So neither a former owner, nor an owner whose
@@ -24,7 +24,7 @@ from redis import exceptions
 from redis.asyncio import RedisCluster
 
 from webcrawl.cluster.board import Board, decode_board
-from webcrawl.cluster.hub import LETTERS_PER_READ, HubUnavailableError, Letters
+from webcrawl.cluster.hub import BATCHES_PER_READ, Batches, HubUnavailableError
 from webcrawl.display import printable
 from webcrawl.errors import UserError
 from webcrawl.frontier.records import encode
@@ -80,12 +80,14 @@ def check_primary(info: Mapping[str, Any]) -> None:
         raise exceptions.ReadOnlyError("the server is a replica, which cannot be written to")
 
 
-def _following(letter_id: bytes) -> bytes:
-    time, _, serial = letter_id.partition(b"-")
+def _next_id(batch_id: bytes) -> bytes:
+    time, _, serial = batch_id.partition(b"-")
     return b"%b-%d" % (time, int(serial) + 1)
 
 
 class RedisHub:
+    """Only a shard's current owner can commit to it, and each such commit is atomic."""
+
     holds_shards = True
 
     def __init__(self, connect: Callable[[], Any], name: str, crawl_id: str) -> None:
@@ -94,15 +96,12 @@ class RedisHub:
         self._name, self._crawl_id = name, crawl_id
         self._fences: dict[int, tuple[str, int]] = {}
         self._is_cluster = isinstance(self._client, RedisCluster)
-        self._runs: set[str] = set()
-        self._fences_in_doubt = False
+        self._run_ids: set[str] = set()
+        self._must_test_fences = False
         self._keys = {
             part: [shard_key(name, crawl_id, shard, part).encode() for shard in range(SHARDS)]
             for part in ("fence", "state", "mail")
         }
-
-    def _key(self, shard: int, part: str) -> bytes:
-        return self._keys[part][shard]
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[Any]:
@@ -142,10 +141,10 @@ class RedisHub:
                     return board
                 await asyncio.sleep(secrets.randbelow(20) / 1000)
 
-    async def send(self, letters: Mapping[int, list[bytes]]) -> None:
+    async def send(self, batches: Mapping[int, list[bytes]]) -> None:
         await self.run(
-            ("XADD", self._key(shard, "mail"), b"*", b"", body)
-            for shard, bodies in letters.items()
+            ("XADD", self._keys["mail"][shard], b"*", b"", body)
+            for shard, bodies in batches.items()
             for body in bodies
         )
 
@@ -157,44 +156,42 @@ class RedisHub:
             replies: list[Any] = await pipeline.execute()
             return replies
 
-    async def receive(self, after: Mapping[int, bytes]) -> Letters:
-        shards = {self._key(shard, "mail"): shard for shard in after}
+    async def receive(self, after: Mapping[int, bytes]) -> Batches:
+        shards = {self._keys["mail"][shard]: shard for shard in after}
         # In a cluster, one command cannot name the keys of several shards.
         groups = [[key] for key in shards] if self._is_cluster else [list(shards)]
-        read = "XREAD", "COUNT", LETTERS_PER_READ, "STREAMS"
+        read = "XREAD", "COUNT", BATCHES_PER_READ, "STREAMS"
         replies = await self.run(
             (*read, *keys, *(after[shards[key]] or b"0" for key in keys)) for keys in groups
         )
         return {
-            shards[key]: [(letter_id, fields[b""]) for letter_id, fields in letters]
+            shards[key]: [(batch_id, fields[b""]) for batch_id, fields in batches]
             for reply in replies
-            for key, letters in reply or ()
+            for key, batches in reply or ()
         }
 
     async def may_have_forgotten(self) -> bool:
         async with self._connection() as client:
             if self._is_cluster:
                 await client.initialize()
-                asked = (
-                    client.info("server", target_nodes=server) for server in client.get_primaries()
-                )
-                servers = [await answer for answer in asked]
+                nodes = client.get_primaries()
+                servers = [await client.info("server", target_nodes=node) for node in nodes]
             else:
                 servers = [await client.info("server")]
-        before, self._runs = self._runs, {server["run_id"] for server in servers}
-        restarted = bool(before) and before != self._runs
-        self._fences_in_doubt |= restarted
+        before, self._run_ids = self._run_ids, {server["run_id"] for server in servers}
+        restarted = bool(before) and before != self._run_ids
+        self._must_test_fences |= restarted
         return restarted
 
     async def load(self, shards: Collection[int]) -> AsyncIterator[Changes]:
         self._fences |= {shard: (secrets.token_hex(8), 0) for shard in shards}
-        server, _ = await self._run_where(
-            ("SET", self._key(shard, "fence"), self._fence(shard)) for shard in shards
+        server, _ = await self._run_on_one_server(
+            ("SET", self._keys["fence"][shard], self._fence(shard)) for shard in shards
         )
         cursors = dict.fromkeys(shards, 0)
         while cursors:
-            scanned, replies = await self._run_where(
-                ("HSCAN", self._key(shard, "state"), cursor, "COUNT", _KEYS_PER_SCAN)
+            scanned, replies = await self._run_on_one_server(
+                ("HSCAN", self._keys["state"][shard], cursor, "COUNT", _KEYS_PER_SCAN)
                 for shard, cursor in cursors.items()
             )
             if scanned != server:  # one server's cursors would skip keys on another
@@ -202,8 +199,8 @@ class RedisHub:
             cursors = {s: at for s, (at, _) in zip(cursors, replies, strict=True) if at}
             yield {key: value for _, found in replies for key, value in found.items()}
 
-    async def _run_where(self, commands: Iterable[Iterable[Any]]) -> tuple[str, list[Any]]:
-        """Also gives the id of the server that answered, unless it is one of a cluster."""
+    async def _run_on_one_server(self, commands: Iterable[Iterable[Any]]) -> tuple[str, list[Any]]:
+        """The run id of the server that answered ("" in a cluster), and the replies."""
         if self._is_cluster:
             return "", await self.run(commands)
         *replies, server = await self.run([*commands, ("INFO", "server")])
@@ -227,14 +224,14 @@ class RedisHub:
             shard: (
                 self._fence(shard),
                 self._fence(shard, 1),
-                _following(read[shard]) if shard in read else b"",
+                _next_id(read[shard]) if shard in read else b"",
                 len(deleted[shard]),
                 *deleted[shard],
                 *written[shard],
             )
-            for shard in (shards if self._fences_in_doubt else touched)
+            for shard in (shards if self._must_test_fences else touched)
         }
-        self._fences_in_doubt = False
+        self._must_test_fences = False
         for shard in commits:
             self._fences[shard] = self._fences[shard][0], self._fences[shard][1] + 1
         return encode(commits)

@@ -1,4 +1,4 @@
-"""A list, set or sorted set of seeds that others fill while it is read."""
+"""A Redis list, set or sorted set of seeds, which other programs fill while it is read."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class SeedKey:
         self._kind = b"none"
 
     async def peek(self) -> list[bytes]:
-        """The next seeds, which stay where they are."""
+        """The next seeds. They stay in Redis until `remove`, so that a crash loses none."""
         before, [self._kind] = self._kind, await self._hub.run([("TYPE", self.name)])
         if self._kind not in _PEEK:
             if self._kind not in (before, b"none"):

@@ -1,4 +1,4 @@
-"""Waiting for a hub that is away."""
+"""Repeats calls to a hub that is unavailable."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Retries:
                 self._remind_at = 0.0
 
     async def _attempt(self, call: Callable[[], Coroutine[Any, Any, _T]]) -> _T:
-        """A hub that neither answers nor refuses holds up a stop for one lease at most."""
+        """A hub that hangs delays a stop for one lease at most."""
         task, give_up_at = asyncio.create_task(call()), clock.now() + self._lease
         try:
             while not (await asyncio.wait([task], timeout=_RETRY_AFTER))[0]:

@@ -1,4 +1,4 @@
-"""Links on their way to other shards, and from them."""
+"""Forwards entries in batches to their shard's inbox, and reads this worker's own inboxes."""
 
 from __future__ import annotations
 
@@ -10,27 +10,27 @@ from typing import NamedTuple
 from msgspec import msgpack
 
 from webcrawl import clock
-from webcrawl.cluster.hub import LETTERS_PER_READ, Hub
+from webcrawl.cluster.hub import BATCHES_PER_READ, Hub
 from webcrawl.frontier.records import Entry, encode
 from webcrawl.shards import PRIVATE_SHARD, shard_of
 
-_ENTRIES_PER_LETTER = 200
+_ENTRIES_PER_BATCH = 200
 #: Redis may forget the last seconds before a restart or a failover.
-_KEEP_SENT = 10.0
-_decode_letter = msgpack.Decoder(list[Entry]).decode
+_KEEP_SENT_SECONDS = 10.0
+_decode_batch = msgpack.Decoder(list[Entry]).decode
 
 
-class Mail(NamedTuple):
+class Received(NamedTuple):
     any: bool
-    #: Some may have been left for the next read.
+    #: An inbox may have more batches for the next read.
     more: bool
 
 
 class Router:
-    """A letter may come twice, which the seen set makes harmless, but it is never lost.
+    """A batch may arrive twice, which the seen set makes harmless, but it is never lost.
 
-    It is sent before the page that it came from is acknowledged, and is deleted only once its
-    entries are committed.
+    It is sent before the page that its links came from is acknowledged, and it is deleted from the
+    inbox only once its entries are committed.
     """
 
     def __init__(self, hub: Hub, served: set[int]) -> None:
@@ -40,15 +40,15 @@ class Router:
         self._sent: deque[tuple[float, dict[int, list[bytes]]]] = deque()
         self.sent_at = 0.0
         self._sending = asyncio.Lock()
-        #: The id of the last letter read in each shard, and those not yet committed.
-        self._read: dict[int, bytes] = {}
-        self._newly_read: dict[int, bytes] = {}
+        #: The id of the last batch read from each inbox, and those ids that are not yet committed.
+        self._last_read: dict[int, bytes] = {}
+        self._uncommitted: dict[int, bytes] = {}
 
     def is_remote(self, host: str, via: bytes) -> bool:
-        """Whether an entry for `host`, found on the page `via`, has to go by post."""
+        """Whether an entry for `host`, found on the page `via`, must go through an inbox."""
         shard = shard_of(host)
         if self._hub.holds_shards and shard != PRIVATE_SHARD:
-            # Each shard commits by itself there, so even one of our own may miss a commit.
+            # Redis commits each shard separately, so even another shard of ours may miss a commit.
             return not via or via[1] != shard or shard not in self._served
         return shard not in self._served
 
@@ -64,8 +64,8 @@ class Router:
             self.sent_at = clock.now()
             while self._outbox:
                 shard, entries = self._outbox.popitem()
-                for start in range(0, len(entries), _ENTRIES_PER_LETTER):
-                    self._unsent[shard].append(encode(entries[start : start + _ENTRIES_PER_LETTER]))
+                for start in range(0, len(entries), _ENTRIES_PER_BATCH):
+                    self._unsent[shard].append(encode(entries[start : start + _ENTRIES_PER_BATCH]))
             if self._unsent:
                 await self._hub.send(self._unsent)
                 if self._hub.holds_shards:
@@ -74,37 +74,37 @@ class Router:
 
     def forget_sent(self) -> None:
         """Call when the hub is known to have been up all along."""
-        while self._sent and self._sent[0][0] < clock.now() - _KEEP_SENT:
+        while self._sent and self._sent[0][0] < clock.now() - _KEEP_SENT_SECONDS:
             self._sent.popleft()
 
     async def start_over(self) -> None:
-        """The hub may have lost recent letters, and may number new ones below those read."""
-        self._read.clear()
-        self._newly_read.clear()
+        """The hub may have lost recent batches, and may number new ones below those read."""
+        self._last_read.clear()
+        self._uncommitted.clear()
         async with self._sending:
             while self._sent:
                 for shard, bodies in self._sent.popleft()[1].items():
                     self._unsent[shard] += bodies
 
-    async def receive(self, admit: Callable[[Entry], object]) -> Mail:
-        """Admit some of the mail."""
-        after = {s: self._read.get(s, b"") for s in self._served if s != PRIVATE_SHARD}
-        letters = await self._hub.receive(after) if after else {}
-        for shard, found in letters.items():
+    async def receive(self, admit: Callable[[Entry], object]) -> Received:
+        """Admit the entries of the next few batches in each inbox."""
+        after = {s: self._last_read.get(s, b"") for s in self._served if s != PRIVATE_SHARD}
+        batches = await self._hub.receive(after) if after else {}
+        for shard, found in batches.items():
             if shard in self._served:
                 for _, body in found:
-                    for entry in _decode_letter(body):
+                    for entry in _decode_batch(body):
                         admit(entry)
-                self._read[shard] = self._newly_read[shard] = found[-1][0]
+                self._last_read[shard] = self._uncommitted[shard] = found[-1][0]
                 await asyncio.sleep(0)
-        return Mail(bool(letters), LETTERS_PER_READ in map(len, letters.values()))
+        return Received(bool(batches), BATCHES_PER_READ in map(len, batches.values()))
 
     def take_read(self) -> dict[int, bytes]:
-        """The letters that the commit being sealed makes it safe to delete."""
-        read, self._newly_read = self._newly_read, {}
+        """For each inbox, the last batch that can be deleted once the commit under way is done."""
+        read, self._uncommitted = self._uncommitted, {}
         return read
 
     def forget(self, shards: Iterable[int]) -> None:
         for shard in shards:
-            self._read.pop(shard, None)
-            self._newly_read.pop(shard, None)
+            self._last_read.pop(shard, None)
+            self._uncommitted.pop(shard, None)

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 _VARIABLE = "WEBCRAWL_WORKER"
 #: A worker that dies this often, each time soon after its start, is not going to work.
-_EARLY_DEATHS, _EARLY_SECONDS = 5, 30
+_MOST_EARLY_DEATHS, _EARLY_SECONDS = 5, 30
 #: The exit status of a worker that has reported why it cannot go on.
 _GAVE_UP = 1
 _INTERRUPTED = 3
@@ -49,11 +49,13 @@ def die_with_parent() -> None:
 
 
 def ask_for_restart() -> None:
-    """Exit with a status that tells a worker which was sent a signal from one that is done."""
+    """Exit with a status that tells the first worker that this one was interrupted, not done."""
     atexit.register(os._exit, _INTERRUPTED)
 
 
 class Workers:
+    """Runs the other workers, and restarts any that dies without having finished or given up."""
+
     def __init__(
         self, count: int, folder: Path, lock: int, on_exit: Callable[[int, bool], None]
     ) -> None:
@@ -69,7 +71,7 @@ class Workers:
             began = clock.now()
             status = await self._run(number)
             early_deaths = early_deaths + 1 if clock.now() - began < _EARLY_SECONDS else 0
-            if status in (0, _GAVE_UP) or early_deaths >= _EARLY_DEATHS:
+            if status in (0, _GAVE_UP) or early_deaths >= _MOST_EARLY_DEATHS:
                 self._on_exit(number, status != 0)
                 return
             if not self._stopping:
