@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable
-from html import unescape
 
 from resiliparse.extract.html2text import extract_plain_text
 
 from webcrawl.errors import UserError
+from webcrawl.extraction import tokens
 from webcrawl.extraction.native import guarded
 from webcrawl.extraction.nesting import (
     BLOCKS,
@@ -57,7 +57,6 @@ _ROOT = re.compile(rf"<(?:html|body){NAME_END}", FLAGS)  # repeats pool their at
 _BREAKING = "|".join(["p", "br", "hr", *sorted(BLOCKS | TABLE_PARTS)])
 _LINE_BREAKS = re.compile(rf"</?(?=[a-z])(?:{_BREAKING}){NAME_END}{TAG_REST}", FLAGS)
 _TAG = re.compile(rf"<[a-z/!]{TAG_REST}", FLAGS)
-_ENDLESS_NUMBER = re.compile(r"&#[0-9]{100,};?")
 _SPACES = re.compile(r"  +")
 _CHUNK = 500_000
 
@@ -153,8 +152,7 @@ def _strip_tags(html: str) -> str:
         if end < 0:
             end = len(html)
         piece = _TAG.sub("", _LINE_BREAKS.sub("\n", html[start:end].replace("\n", " ")))
-        # unescape() raises on a number of thousands of digits.
-        lines = unescape(_ENDLESS_NUMBER.sub("", piece)).split("\n")
+        lines = tokens.decode_entities(piece).split("\n")
         pieces.append("\n".join(filter(None, map(str.strip, lines))))
         start = end
     return _SPACES.sub(" ", "\n".join(filter(None, pieces)))

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from webcrawl.extraction.tokens import decode_attribute
 from webcrawl.frontier.scope import matches
 from webcrawl.mining.context import Markup
 from webcrawl.mining.rules import Field, Rules
 from webcrawl.mining.selectors import Columns, Query, Selection
 from webcrawl.mining.source import Source
-from webcrawl.mining.text import decode_attribute, links_in
+from webcrawl.mining.text import links_in
 from webcrawl.mining.values import PriceReader, columns
 from webcrawl.urls import resolve_all
 

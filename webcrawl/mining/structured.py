@@ -12,8 +12,8 @@ from typing import Any
 from frostwork import Page
 
 from webcrawl.extraction.native import guarded
+from webcrawl.extraction.tokens import decode_entities
 from webcrawl.mining.context import Data, Markup, PageTooCostlyError
-from webcrawl.mining.text import decode_entities
 
 #: Each property has a list of values, which are nodes, strings or elements.
 Node = dict[str, list[Any]]

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from html import unescape
 from itertools import pairwise
 
 from webcrawl import persian
 from webcrawl.extraction.nesting import BLOCKS, TABLE_PARTS
-from webcrawl.extraction.tokens import FLAGS, NAME_END, SPACE, TOKEN, VALUE
+from webcrawl.extraction.tokens import (
+    FLAGS,
+    NAME_END,
+    TOKEN,
+    decode_entities,
+    read_attributes,
+)
 from webcrawl.mining.context import Context
 
 _BREAKING = BLOCKS | (TABLE_PARTS - {"td", "th"}) | {"br", "hr", "table", "option"}
@@ -25,9 +30,6 @@ _EMPTY = frozenset({"img", "input", "meta", "link", "br", "hr"})
 _SOLE_RAW_TEXT = re.compile(
     rf"<(title|textarea|script|style){NAME_END}[^>]*+>(.*?)(?:</\1[^<>]*+>)?\Z", FLAGS | re.DOTALL
 )
-_ATTRIBUTE = re.compile(rf"([^{SPACE}/>=]++)[{SPACE}]*+({VALUE})?")
-_CLOSED_REFERENCE = re.compile(r"&#?\w{1,32};")
-_ENDLESS_NUMBER = re.compile(r"&#[0-9]{100,};?")  # unescape() raises on these
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f]")
 _CENTS = re.compile(
     r"(?<=\d)[.,]?(?:</\w++>)?<(?:sup|span(?=[^<>]{0,200}(?:cents|fraction|decimal)))\b[^<>]*+>"
@@ -77,15 +79,6 @@ def _hides(name: str, token: re.Match[str], for_price: bool) -> bool:
     )
 
 
-def decode_entities(text: str) -> str:
-    return unescape(_ENDLESS_NUMBER.sub("", text)) if "&" in text else text
-
-
-def decode_attribute(value: str) -> str:
-    """Only references with a semicolon, so that "?a=1&copy=2" stays as it is."""
-    return _CLOSED_REFERENCE.sub(lambda found: unescape(found[0]), value) if "&" in value else value
-
-
 def clean(text: str, context: Context, *, lines: bool = False) -> str:
     """Single spaces, no invisible marks, and Persian letters in Persian text."""
     if not text.isprintable():
@@ -110,9 +103,4 @@ def start_tags(html: str) -> Iterator[tuple[str, dict[str, str]]]:
     """The name and the attributes of each start tag, in order."""
     for token in TOKEN.finditer(html):
         if token[1] and token[1][0] != "/":
-            attributes: dict[str, str] = {}
-            for name, value in _ATTRIBUTE.findall(html, token.end(1), token.end()):
-                value = value[1:].strip()
-                value = value[1:].removesuffix(value[0]) if value[:1] in ("'", '"') else value
-                attributes.setdefault(name.lower(), decode_attribute(value))
-            yield token[1].lower(), attributes
+            yield token[1].lower(), read_attributes(html[token.end(1) : token.end()])

@@ -11,11 +11,12 @@ from itertools import islice
 from typing import Any
 
 from webcrawl import persian
+from webcrawl.extraction.tokens import decode_attribute
 from webcrawl.mining.context import Context, Data, Markup, UnreadableError
 from webcrawl.mining.dates import parse_date, parse_datetime
 from webcrawl.mining.numbers import parse_number
 from webcrawl.mining.prices import Money, parse_price
-from webcrawl.mining.text import clean, decode_attribute, html_text, links_in, start_tags
+from webcrawl.mining.text import clean, html_text, links_in, start_tags
 from webcrawl.urls import normalize
 
 #: A pattern that backtracks for longer, in seconds, costs that one value.

@@ -4,18 +4,12 @@ from __future__ import annotations
 
 import re
 from enum import IntEnum
+from urllib.parse import urlencode
 
 from msgspec import Struct
 
 from webcrawl.features.forms import words
-from webcrawl.features.forms.markup import (
-    Control,
-    Form,
-    Option,
-    spelled_for,
-    submission_url,
-    submitter,
-)
+from webcrawl.features.forms.markup import Control, Form, Option, submitter
 from webcrawl.features.forms.safety import caption
 from webcrawl.features.traps.url_shapes import is_token
 
@@ -23,8 +17,10 @@ _MOST_INPUTS = 12
 _MOST_NUMBERS = 200
 _LONGEST_VALUE = 300
 _NOT_SENT = ("submit", "image", "button", "reset")
-_UNSEEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden")
-_DIGITS = re.compile(r"\^?(?:\\d|\[0-9\])\{([45])\}")
+_HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden")
+_DIGITS_PATTERN = re.compile(r"\^?(?:\\d|\[0-9\])\{([45])\}")
+#: Legacy Arabic code pages lack these, so Persian sites that use one store the Arabic letters.
+_SUBSTITUTES = {"ی": "ي", "ک": "ك", "ۀ": "ه", **{chr(0x6F0 + n): str(n) for n in range(10)}}
 
 
 class Kind(IntEnum):
@@ -42,7 +38,8 @@ class Input(Struct, array_like=True):
     default: str | None
     #: A menu's other values.
     options: list[str] = []
-    #: The default narrows the search as any option does, or the box cannot be left empty.
+    #: A menu has no option for "any", a box cannot be left empty, or a fixed value says what is
+    #: searched.
     required: bool = False
 
 
@@ -51,6 +48,8 @@ Query = dict[int, str]
 
 
 class SearchForm(Struct, array_like=True):
+    """A form that is safe to submit, reduced to what it takes to build its URLs."""
+
     action: str
     charset: str
     inputs: list[Input]
@@ -61,8 +60,13 @@ class SearchForm(Struct, array_like=True):
             value = query.get(number, field.default)
             if value is not None:
                 typed = field.kind is Kind.TEXT
-                data.append((field.name, spelled_for(self.charset, value) if typed else value))
-        return submission_url(self.action, data, self.charset)
+                data.append((field.name, self._respelled(value) if typed else value))
+        return f"{self.action}?{urlencode(data, encoding=self.charset, errors='xmlcharrefreplace')}"
+
+    def _respelled(self, word: str) -> str:
+        """The word as a site in this charset would store it."""
+        letters = (c if c.encode(self.charset, "ignore") else _SUBSTITUTES.get(c, c) for c in word)
+        return "".join(letters)
 
     def positions(self, *kinds: Kind) -> list[int]:
         return [number for number, field in enumerate(self.inputs) if field.kind in kinds]
@@ -71,7 +75,7 @@ class SearchForm(Struct, array_like=True):
         return "&".join(sorted(f.name for f in self.inputs if f.kind is not Kind.FIXED))
 
     def target(self) -> str:
-        """What it searches: the same on every page that shows it, whatever tokens it carries."""
+        """Identifies what it searches. Tokens that differ from page to page are left out."""
         fixed = [
             f"{field.name}={field.default}"
             for field in self.inputs
@@ -112,55 +116,58 @@ def _inputs(group: list[Control], charset: str) -> list[Input]:
     if kind == "image":
         return [Input(f"{name}.{axis}", Kind.FIXED, "0") for axis in "xy"]
     if kind == "hidden":
-        telling = not (is_token(control.value) or words.INCIDENTAL.within(name))
+        is_significant = not (is_token(control.value) or words.INCIDENTAL.within(name))
         value = charset if name == "_charset_" else control.value
-        return [Input(name, Kind.FIXED, value, required=telling)]
-    unseen = "hidden" in attributes or _UNSEEN.search(attributes.get("style", ""))
-    if kind not in ("text", "search", "number") or unseen or "readonly" in attributes:
+        return [Input(name, Kind.FIXED, value, required=is_significant)]
+    is_hidden = "hidden" in attributes or _HIDING_STYLE.search(attributes.get("style", ""))
+    if kind not in ("text", "search", "number") or is_hidden or "readonly" in attributes:
         return [Input(name, Kind.FIXED, control.value)]
-    return [_box(control)]
+    return [_text_box(control)]
 
 
 def _menu(control: Control, options: list[Option], *, optional: bool) -> Input:
-    name, called = control.name, caption(control)
+    name, labels = control.name, caption(control)
     options = [option for option in options if len(option.value) <= _LONGEST_VALUE]
-    chosen = next(
-        (o for o in options if o.selected), None if optional else next(iter(options), None)
-    )
+    first = options[0] if options and not optional else None
+    chosen = next((option for option in options if option.selected), first)
     values = list(dict.fromkeys(option.value for option in options))
     numbers = [value for value in values if value.isascii() and value.isdigit()]
-    if numbers and len(numbers) >= len(values) - 1 and words.PAGE_SIZE.within(called):
+    if numbers and len(numbers) >= len(values) - 1 and words.PAGE_SIZE.within(labels):
         return Input(name, Kind.FIXED, max(numbers, key=int))
-    orders = sum(words.SORTING.within(f"{option.value} {option.label}") for option in options)
-    if len(values) < 2 - optional or words.SORTING.within(called) or 2 * orders > len(options):
+    sort_options = sum(words.SORTING.within(f"{option.value} {option.label}") for option in options)
+    if (
+        len(values) < 2 - optional
+        or words.SORTING.within(labels)
+        or 2 * sort_options > len(options)
+    ):
         return Input(name, Kind.FIXED, chosen.value if chosen else None)
-    widest = next(filter(_is_neutral, options), None)
-    default = widest or chosen
+    any_option = next(filter(_means_any, options), None)
+    default = any_option or chosen
     value = default.value if default else None
     others = [other for other in values if other != value]
-    return Input(name, Kind.MENU, value, others, required=bool(default and not widest))
+    return Input(name, Kind.MENU, value, others, required=bool(default and not any_option))
 
 
-def _is_neutral(option: Option) -> bool:
+def _means_any(option: Option) -> bool:
     if option.value.strip().lower() in ("", "*", "-1", "all", "any"):
         return True
     opening = " ".join(words.plain(option.label).split()[:1])
     return words.ANY.within(opening) or words.CHOOSE.within(opening)
 
 
-def _box(control: Control) -> Input:
-    name, called, attributes = control.name, caption(control), control.attributes
+def _text_box(control: Control) -> Input:
+    name, labels, attributes = control.name, caption(control), control.attributes
     required = "required" in attributes
-    digits = _DIGITS.match(attributes.get("pattern", ""))
-    if control.kind != "search" and not words.QUERY_NAMES.are(name):
-        if words.POSTCODE.within(called) or (digits and digits[1] == "5"):
+    digits = _DIGITS_PATTERN.match(attributes.get("pattern", ""))
+    if control.kind != "search" and not words.QUERY_NAMES.matches(name):
+        if words.POSTCODE.within(labels) or (digits and digits[1] == "5"):
             return Input(name, Kind.POSTCODE, "", required=required)
-        if words.BOUNDS.within(name) and not required:
+        if words.RANGE_LIMITS.within(name) and not required:
             return Input(name, Kind.FIXED, "")
         if numbers := _numbers_allowed(attributes):
             default = numbers.pop(0) if required else ""
             return Input(name, Kind.MENU, default, numbers, required)
-        if words.YEAR.within(name) or words.YEAR.are(control.label) or digits:
+        if words.YEAR.within(name) or words.YEAR.matches(control.label) or digits:
             return Input(name, Kind.YEAR, "", required=required)
     if control.kind == "number":
         return Input(name, Kind.FIXED, control.value or attributes.get("min", "1") * required)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from webcrawl.persian import ascii_digits, fold
 
 _MOST_WORDS, _MOST_SEEDS, _MOST_NUMBERS = 3000, 100, 300
-_TEXT_READ = 20_000
+_CHARACTERS_READ = 20_000
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
 # Scripts without spaces are cut into pairs. Vowel signs and the half-space are part of a word.
 _WORD = re.compile(
@@ -26,12 +26,12 @@ _POSTCODE = re.compile(r"(?<!\d)\d{5}(?!\d)")
 _SOME_YEARS = "2020 1400 2010 1390 2000 1990 1380 1975 1360 1950 1900"
 _SOME_POSTCODES = "10001 60601 90012 77002 30303 98101 10115 75001 28001 80331"
 #: For a page with next to no text. Single letters serve a search by prefix.
-_COMMON = {"fa": "از در با و ا م ب", "ar": "في من على ا م", "": "the of in and a s de"}
+_COMMON_WORDS = {"fa": "از در با و ا م ب", "ar": "في من على ا م", "": "the of in and a s de"}
 
 
 def words_in(text: str) -> list[str]:
-    """As the site spells them, which is the spelling that its search is sure to match."""
-    found = _WORD.findall(text[:_TEXT_READ].lower().replace("i\u0307", "i"))
+    """In the site's own spelling, which its search is sure to match."""
+    found = _WORD.findall(text[:_CHARACTERS_READ].lower().replace("i\u0307", "i"))
     return [word for word in found if len(word) <= _LONGEST_WORD]
 
 
@@ -39,27 +39,28 @@ def telling_words(text: str, language: str | None) -> list[str]:
     """A page's most frequent words and its numbers, to begin a search with."""
     counts = Counter(words_in(text))
     own = nlargest(40, counts, key=lambda word: counts[word] * min(len(word), 4))
-    common = _COMMON.get((language or "")[:2], _COMMON[""]).split()
+    common = _COMMON_WORDS.get((language or "")[:2], _COMMON_WORDS[""]).split()
     mixed = [word for pair in zip(own, common, strict=False) for word in pair]
-    text = ascii_digits(text[:_TEXT_READ])
+    text = ascii_digits(text[:_CHARACTERS_READ])
     numbers = _YEAR.findall(text)[:5] + _POSTCODE.findall(text)[:5]
     return list(dict.fromkeys(mixed + own + common + numbers))
 
 
 class Keywords(Struct, array_like=True):
-    """For one text box.
+    """Chooses the words for one text box, and never the same one twice.
 
-    A word that more records hold than a search will list brings the same first ones again, and a
-    rare word brings few. So the aim is the word that about fills a list, and the results so far
-    show how frequent that is.
+    A word with more matches than the site will list brings the same first records again, and a
+    rare word brings few. So the best word is one that about fills a result list, and the results
+    so far show how frequent such a word is.
     """
 
+    #: Words from the site's ordinary pages.
     seeds: list[str] = []
-    #: In how many of the records found each untried word stands.
+    #: For each untried word, how many of the records found have it.
     counts: dict[str, int] = {}
     tried: set[str] = set()
-    #: The count to aim for.
-    aim: float = 4
+    #: The count that the next word should be nearest to.
+    target: float = 4
 
     def suggest(self, words: Iterable[str]) -> None:
         offered = [word for word in words if not word.isdigit() and fold(word) not in self.tried]
@@ -77,7 +78,7 @@ class Keywords(Struct, array_like=True):
 
     def adjust(self, *, overflowed: bool) -> None:
         most = max(self.counts.values(), default=1)
-        self.aim = max(1, min(self.aim * (0.9 if overflowed else 1.15), most))
+        self.target = max(1, min(self.target * (0.9 if overflowed else 1.15), most))
 
     def from_site(self) -> str | None:
         while self.seeds:
@@ -86,10 +87,10 @@ class Keywords(Struct, array_like=True):
         return None
 
     def from_results(self) -> str | None:
-        counts, aim = self.counts, self.aim
+        counts, target = self.counts, self.target
         while counts:
             # Many searches refuse very short words.
-            word = min(counts, key=lambda w: abs(counts[w] - aim) + aim * (len(w) < 3))
+            word = min(counts, key=lambda w: abs(counts[w] - target) + target * (len(w) < 3))
             del counts[word]
             if self._is_new(word):
                 return word
@@ -114,12 +115,12 @@ class Numbers(Struct, array_like=True):
 
     def learn(self, texts: Iterable[str]) -> None:
         pattern = _YEAR if self.digits == 4 else _POSTCODE
-        self._offer(pattern.findall(ascii_digits(" ".join(texts))))
+        self._add(pattern.findall(ascii_digits(" ".join(texts))))
 
     def succeeded(self, value: str) -> None:
-        self._offer([str(int(value) + step).zfill(self.digits) for step in (1, -1, 2, -2)])
+        self._add([str(int(value) + step).zfill(self.digits) for step in (1, -1, 2, -2)])
 
-    def _offer(self, values: list[str]) -> None:
+    def _add(self, values: list[str]) -> None:
         fresh = [value for value in values if value not in self.tried]
         self.waiting = list(dict.fromkeys(fresh + self.waiting))[:_MOST_NUMBERS]
 

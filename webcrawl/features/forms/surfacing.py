@@ -18,15 +18,15 @@ from webcrawl.features.forms.keywords import Keywords, Numbers
 _START, _PAGES, _CHECKS = "start", "pages", "checks"
 _SITE_WORDS, _RESULT_WORDS, _NUMBERS, _REFINED = "site", "results", "numbers", "refined"
 
-_MOST_BOUND, _MOST_TEMPLATES, _MOST_WAITING, _SIGNATURES_KEPT = 4, 48, 60, 200
+_MOST_FILLED, _MOST_TEMPLATES, _MOST_WAITING, _SIGNATURES_KEPT = 4, 48, 60, 200
 #: A submission costs one credit, and a new record earns two.
 _FIRST_CREDIT, _CREDIT_PER_INPUT, _MOST_CREDIT = 10, 6, 50
-#: Submissions in a row without a new record that end a template.
-_PATIENCE, _PATIENCE_WITH_GUESSES = 10, 20
+#: A miss is a submission with no new record. So many in a row end a template.
+_MOST_MISSES, _MOST_NUMBER_MISSES = 10, 20
 _FIRST_TRIES = 2
 #: Fewer results are never taken for a list that was cut short.
-_LEAST_CAP = 5
-_SAME_TO_BE_IDLE = 2
+_LEAST_LIMIT = 5
+_CHECKS_TO_IGNORE = 2
 
 
 class Submission(Struct, array_like=True):
@@ -36,7 +36,7 @@ class Submission(Struct, array_like=True):
     page: int = 1
     url: str = ""
     rows_before: int = 0
-    #: For a check of whether a menu matters: the menu, and the signature without it.
+    #: For a check of whether a menu matters: the menu, and the signature before it was changed.
     menu: int = -1
     signature: int = 0
 
@@ -66,13 +66,13 @@ class _Template(Struct, array_like=True):
     tries: int = 0
     #: A running mean of new records for each submission.
     rate: float = 0
-    dry: int = 0
+    misses: int = 0
     ready: list[Submission] = []
     refinements: list[_Refinement] = []
 
 
 class Plan(Struct, array_like=True):
-    """All that is learned about one form, in bounded space."""
+    """Chooses one form's submissions by what earlier ones brought. Its size is bounded."""
 
     form: SearchForm
     credit: int
@@ -81,10 +81,11 @@ class Plan(Struct, array_like=True):
     numbers: dict[int, Numbers] = {}
     #: For each menu under check, how often it changed nothing; -1 once it has mattered.
     unchanged: dict[int, int] = {}
-    idle: list[int] = []
+    #: The menus that change nothing, such as a sort order.
+    ignored: list[int] = []
     signatures: list[int] = []
     #: The most results that one query has had.
-    cap: int = _LEAST_CAP
+    result_limit: int = _LEAST_LIMIT
     records: int = 0
 
     @classmethod
@@ -105,7 +106,7 @@ class Plan(Struct, array_like=True):
 
     @property
     def has_found_nothing(self) -> bool:
-        """A notice or two that there are no results count as records, as they look like one."""
+        """Up to two "no results" notices may have been mistaken for records."""
         return self.records <= 2
 
     def suggest(self, site_words: Sequence[str]) -> None:
@@ -120,31 +121,34 @@ class Plan(Struct, array_like=True):
         if self.keywords or self.numbers:
             self.credit = max(self.credit, 2)
             for template in self.templates.values():
-                template.dry = min(template.dry, _PATIENCE - 1)
+                template.misses = min(template.misses, _MOST_MISSES - 1)
 
     def next(self) -> Submission | None:
         if self.credit <= 0:
             return None
-        for name in sorted(self.templates, key=self._promise, reverse=True):
+        for name in sorted(self.templates, key=self._priority, reverse=True):
             template = self.templates[name]
-            patience = _PATIENCE_WITH_GUESSES if name.startswith(_NUMBERS) else _PATIENCE
-            alive = template.dry < patience or name == _CHECKS
-            if alive and (submission := self._draw(name, template)) and self._complete(submission):
-                # Counted as fruitless until its answer says otherwise: there may be none.
-                self.credit, template.dry = self.credit - 1, template.dry + 1
+            limit = _MOST_NUMBER_MISSES if name.startswith(_NUMBERS) else _MOST_MISSES
+            is_active = template.misses < limit or name == _CHECKS
+            if (
+                is_active
+                and (submission := self._next_from(name, template))
+                and self._fill_required(submission)
+            ):
+                # It counts as a miss until its answer says otherwise, as none may come.
+                self.credit, template.misses = self.credit - 1, template.misses + 1
                 template.tries += 1
                 template.rate *= 1 - _weight_of_latest(template)
                 return submission
         return None
 
-    def _promise(self, name: str) -> tuple[bool, bool, float]:
+    def _priority(self, name: str) -> tuple[bool, bool, float]:
         template = self.templates[name]
-        untried = template.tries < _FIRST_TRIES and not name.startswith(_SITE_WORDS)
-        if name.startswith(_SITE_WORDS) and self.has_found_nothing:
-            untried = template.tries < _FIRST_TRIES
-        return name in (_START, _CHECKS), untried, template.rate - template.dry / 1000
+        may_go_first = not name.startswith(_SITE_WORDS) or self.has_found_nothing
+        untried = may_go_first and template.tries < _FIRST_TRIES
+        return name in (_START, _CHECKS), untried, template.rate - template.misses / 1000
 
-    def _draw(self, name: str, template: _Template) -> Submission | None:
+    def _next_from(self, name: str, template: _Template) -> Submission | None:
         kind, _, position = name.partition(" ")
         if kind in (_SITE_WORDS, _RESULT_WORDS, _NUMBERS):
             value = self._value(kind, int(position))
@@ -156,10 +160,12 @@ class Plan(Struct, array_like=True):
         while template.refinements:
             step = template.refinements[0]
             options = self.form.inputs[step.menu].options
-            idle = not {step.menu, *step.query}.isdisjoint(self.idle)
-            if not (idle or step.done >= len(options) or 0 < step.rows < self.cap):
+            ignored = not {step.menu, *step.query}.isdisjoint(self.ignored)
+            if not (ignored or step.done >= len(options) or 0 < step.rows < self.result_limit):
                 step.done += 1
-                return Submission(name, {**step.query, step.menu: _spread(options, step.done - 1)})
+                return Submission(
+                    name, {**step.query, step.menu: _nth_option(options, step.done - 1)}
+                )
             del template.refinements[0]
         return None
 
@@ -169,7 +175,7 @@ class Plan(Struct, array_like=True):
         keywords = self.keywords[box]
         return keywords.from_site() if kind == _SITE_WORDS else keywords.from_results()
 
-    def _complete(self, submission: Submission) -> bool:
+    def _fill_required(self, submission: Submission) -> bool:
         """Fill the boxes that must not be empty. False if there is nothing to put in one."""
         for box in (*self.keywords, *self.numbers):
             if self.form.inputs[box].required and box not in submission.query:
@@ -182,7 +188,7 @@ class Plan(Struct, array_like=True):
     def observe(self, submission: Submission, answer: Answer) -> None:
         if template := self.templates.get(submission.template):
             template.rate += answer.new * _weight_of_latest(template)
-            template.dry = 0 if answer.new else template.dry
+            template.misses = 0 if answer.new else template.misses
         self.credit = min(self.credit + 2 * answer.new, _MOST_CREDIT)
         self.records += len(answer.fresh)
         distinct = answer.signature not in self.signatures
@@ -191,11 +197,11 @@ class Plan(Struct, array_like=True):
         if submission.template == _CHECKS:
             self._judge_menu(submission, answer)
         rows = submission.rows_before + answer.rows
-        self.cap = max(self.cap, rows)
-        overflowed = rows >= self.cap
+        self.result_limit = max(self.result_limit, rows)
+        overflowed = rows >= self.result_limit
         self._learn_values(submission, answer, overflowed=overflowed or bool(answer.next_page))
         if submission.template != _CHECKS:
-            self._go_on(submission, answer, rows, distinct=distinct)
+            self._queue_follow_ups(submission, answer, rows, distinct=distinct)
 
     def _learn_values(self, submission: Submission, answer: Answer, *, overflowed: bool) -> None:
         for box, keywords in self.keywords.items():
@@ -207,7 +213,9 @@ class Plan(Struct, array_like=True):
             if answer.new and box in submission.query:
                 numbers.succeeded(submission.query[box])
 
-    def _go_on(self, submission: Submission, answer: Answer, rows: int, *, distinct: bool) -> None:
+    def _queue_follow_ups(
+        self, submission: Submission, answer: Answer, rows: int, *, distinct: bool
+    ) -> None:
         query = submission.query
         if answer.next_page and distinct:
             later = Submission(_PAGES, query, submission.page + 1, answer.next_page, rows)
@@ -215,17 +223,17 @@ class Plan(Struct, array_like=True):
             ready.insert(len(ready) if answer.new else 0, later)
             del ready[:-_MOST_WAITING]
         elif query and (distinct or answer.rows <= 1):
-            overflow = rows if distinct and rows >= self.cap else 0
+            overflow = rows if distinct and rows >= self.result_limit else 0
             self._refine(query, overflow, always=self.has_found_nothing and len(query) == 1)
-        if submission.page == 1 and not answer.next_page and 2 < rows < self.cap:
+        if submission.page == 1 and not answer.next_page and 2 < rows < self.result_limit:
             self._check_menus(query, answer.signature)
 
     def _refine(self, query: Query, overflow: int, *, always: bool) -> None:
         inputs = self.form.inputs
         last = max((place for place in query if inputs[place].kind is Kind.MENU), default=-1)
-        for menu in self.form.positions(Kind.MENU) if len(query) < _MOST_BOUND else ():
-            # Without an option for "any", the default has shown only its own share.
-            anyway = always or (inputs[menu].required and menu not in self.idle)
+        for menu in self.form.positions(Kind.MENU) if len(query) < _MOST_FILLED else ():
+            # Without an option for "any", the default has shown only some of the records.
+            anyway = always or (inputs[menu].required and menu not in self.ignored)
             name = " ".join(map(str, [_REFINED, *sorted(query), menu]))
             room = name in self.templates or len(self.templates) < _MOST_TEMPLATES
             if menu > last and (anyway or overflow) and room:
@@ -234,7 +242,7 @@ class Plan(Struct, array_like=True):
                     waiting.append(_Refinement(query, menu, 0 if anyway else overflow))
 
     def _check_menus(self, query: Query, signature: int) -> None:
-        """A list that is cut short changes with its order. Only a whole one can expose a sort."""
+        """Test which menus only sort. That takes a whole list: sorting changes a truncated one."""
         for menu in self.form.positions(Kind.MENU):
             if menu not in self.unchanged:
                 self.unchanged[menu] = 0
@@ -242,7 +250,7 @@ class Plan(Struct, array_like=True):
                 others = [value for value in field.options if value != query.get(menu)]
                 self.templates.setdefault(_CHECKS, _Template()).ready += [
                     Submission(_CHECKS, {**query, menu: value}, menu=menu, signature=signature)
-                    for value in others[:_SAME_TO_BE_IDLE]
+                    for value in others[:_CHECKS_TO_IGNORE]
                 ]
 
     def _judge_menu(self, check: Submission, answer: Answer) -> None:
@@ -251,14 +259,14 @@ class Plan(Struct, array_like=True):
             self.unchanged[menu] = -1
         elif self.unchanged[menu] >= 0:
             self.unchanged[menu] += 1
-            if self.unchanged[menu] == _SAME_TO_BE_IDLE:
-                self.idle.append(menu)
+            if self.unchanged[menu] == _CHECKS_TO_IGNORE:
+                self.ignored.append(menu)
 
 
 def _weight_of_latest(template: _Template) -> float:
     return max(1 / max(template.tries, 1), 0.25)
 
 
-def _spread(options: list[str], turn: int) -> str:
+def _nth_option(options: list[str], n: int) -> str:
     """Each option once, in an order that samples the whole menu early. 7919 is prime."""
-    return options[turn * 7919 % len(options)]
+    return options[n * 7919 % len(options)]

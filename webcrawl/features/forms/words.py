@@ -11,21 +11,21 @@ from urllib.parse import unquote
 
 from webcrawl.persian import fold, without_accents
 
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _SEPARATORS = re.compile(r"[\x00-/:-@\[-`{-\xbf\u060c\u061b\u061f\u2000-\u206f]+|(?<=[a-z])\d+")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af]")
 
 
 def plain(text: str) -> str:
     """Lower-case words without accents, split at punctuation and in camelCase."""
-    text = _HUMP.sub(" ", unquote(text))
+    text = _CAMEL_CASE_BREAK.sub(" ", unquote(text))
     if not text.isascii():
         text = without_accents(fold(text), "NFD").replace("ı", "i")
     return _SEPARATORS.sub(" ", text.lower()).strip()
 
 
 class Words:
-    """In a list, "-" stands for a space that may be left out."""
+    """A list of words to look for in text. In it, "-" stands for a space that may be left out."""
 
     def __init__(self, listed: str) -> None:
         self._listed = listed
@@ -44,12 +44,12 @@ class Words:
     def within(self, text: str) -> bool:
         return bool(self._pattern.search(plain(text)))
 
-    def are(self, text: str) -> bool:
+    def matches(self, text: str) -> bool:
         return bool(self._pattern.fullmatch(plain(text)))
 
 
-#: These change something wherever in a form they stand.
-WRITING = Words("""
+#: A form that has one of these anywhere may change something on the site.
+STATE_CHANGING = Words("""
     log-in log-on log-out log-off sign-in sign-on sign-up sign-out register registration
     unsub* subscribe* subscription* newsletter* opt-out opt-in delete* remove* destroy erase purge
     cancel* revoke deactivate activate confirm* approve reject add-to* add-item add-cart cart
@@ -74,8 +74,8 @@ WRITING = Words("""
     ログイン ログアウト 登録 購読 配信停止 削除 カート 購入 コメント
     로그인 로그아웃 가입 구독 삭제 장바구니 구매 투표 댓글
 """)
-#: These change something when they are what a button or an action does, but may also be a topic.
-DEEDS = Words("""
+#: These mean a change only on a button or in an action's URL. Elsewhere they may be a topic.
+ACTION_VERBS = Words("""
     add create save update edit set send post publish order book reserve join follow like
     leave stop quit rate report flag share contact enable disable toggle reset mark move ban block
     accept decline bid transfer withdraw redeem claim apply-now restart reboot shutdown run execute
@@ -136,12 +136,14 @@ POSTCODE = Words(
     "zip zip-code post-code postal* plz postleitzahl cep индекс کد-پستی 邮编 郵便番号 우편번호"
 )
 #: Boxes that narrow a search by a range, and give the most when they are left empty.
-BOUNDS = Words("min max from to since until before after price date radius distance از تا قیمت")
+RANGE_LIMITS = Words(
+    "min max from to since until before after price date radius distance از تا قیمت"
+)
 NEXT = Words("""
     next older more weiter nachste suivant* siguiente proxim* successiv* avanti volgende nastepn*
     sonraki далее следующ* вперед بعد بعدی التالی 下一页 下一頁 次へ 다음
 """)
-#: Hidden fields that say where the form stood, or guard it, and not what it searches.
+#: Hidden fields that hold a token or the referring page, and do not say what is searched.
 INCIDENTAL = Words(
     "csrf* xsrf token nonce sid session* from ref* source src origin return* redirect* back next "
     "time* ts rand* utm"

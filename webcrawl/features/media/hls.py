@@ -26,39 +26,39 @@ class Segment(NamedTuple):
 
 
 def choose_tracks(playlist: str, base: str) -> list[str]:
-    """The best variant's playlist, and its sound's if that is apart. Empty for a media playlist."""
+    """The best variant's playlist, and its audio's if separate. Empty for a media playlist."""
     variants: list[tuple[dict[str, str], str]] = []
-    sounds: list[dict[str, str]] = []
+    audio_tracks: list[dict[str, str]] = []
     pending = None
     for tag, value in _lines(playlist):
         if tag == "#EXT-X-STREAM-INF":
             pending = _attributes(value)
         elif tag == "#EXT-X-MEDIA" and (media := _attributes(value)).get("TYPE") == "AUDIO":
-            sounds.append(media)
+            audio_tracks.append(media)
         elif not tag and pending is not None:
             variants.append((pending, value))
             pending = None
     if not variants:
         return []
     best, address = max(variants, key=lambda variant: _quality(variant[0]))
-    group = [sound for sound in sounds if sound.get("GROUP-ID") == best.get("AUDIO")]
-    sound = max(group, key=lambda sound: sound.get("DEFAULT") == "YES", default={})
-    return [_resolve(uri, base) for uri in (address, sound.get("URI")) if uri]
+    group = [audio for audio in audio_tracks if audio.get("GROUP-ID") == best.get("AUDIO")]
+    audio = max(group, key=lambda audio: audio.get("DEFAULT") == "YES", default={})
+    return [_resolve(uri, base) for uri in (address, audio.get("URI")) if uri]
 
 
 def read_segments(playlist: str, base: str) -> list[list[Segment]]:
     """Runs of segments. Each run, with its bytes joined, is a file that can be played."""
     runs: list[list[Segment]] = []
-    header: Segment | None = None
+    init_segment: Segment | None = None
     span: str | None = None
     new_run, count = True, 0
     lines = _lines(playlist)
-    _check_usable(lines)
+    _check_downloadable(lines)
     for tag, value in lines:
         if tag == "#EXT-X-MAP":
             found = _attributes(value)
             given = _segment(_resolve(found.get("URI", ""), base), found.get("BYTERANGE"), None)
-            header, new_run = given, new_run or given != header
+            init_segment, new_run = given, new_run or given != init_segment
         elif tag == "#EXT-X-DISCONTINUITY":
             new_run = True
         elif tag == "#EXT-X-BYTERANGE":
@@ -68,7 +68,7 @@ def read_segments(playlist: str, base: str) -> list[list[Segment]]:
                 raise UnusableStreamError("too large")
             segment = _segment(_resolve(value, base), span, runs[-1][-1] if runs else None)
             if new_run:
-                runs.append([header] if header else [])
+                runs.append([init_segment] if init_segment else [])
             runs[-1].append(segment)
             new_run, span = False, None
     if not runs:
@@ -76,7 +76,7 @@ def read_segments(playlist: str, base: str) -> list[list[Segment]]:
     return runs
 
 
-def _check_usable(lines: list[tuple[str, str]]) -> None:
+def _check_downloadable(lines: list[tuple[str, str]]) -> None:
     if any(tag == "#EXT-X-KEY" and _attributes(v).get("METHOD") != "NONE" for tag, v in lines):
         raise UnusableStreamError("encrypted stream")
     if ("#EXT-X-ENDLIST", "") not in lines and ("#EXT-X-PLAYLIST-TYPE", "VOD") not in lines:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 
 class FileStore:
-    """Methods give a path relative to `root`, and may run in threads. A named file is whole.
+    """Methods give a path relative to `root`, and may run in threads. No file is seen half made.
 
     Files are made in `scratch`, and then moved. `sync_later` is told of each.
     """
@@ -42,14 +42,12 @@ class FileStore:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 self._sync_later(target.parent)
                 self._sync_later(target.parent.parent)
-            self._move(self._written(content) if isinstance(content, bytes) else content, target)
+            if isinstance(content, bytes):
+                data, content = content, self._scratch / f"thread-{threading.get_ident()}.tmp"
+                content.write_bytes(data)
+            self._move(content, target)
         self._sync_later(target)
         return name
-
-    def _written(self, data: bytes) -> Path:
-        path = self._scratch / f"thread-{threading.get_ident()}.tmp"
-        path.write_bytes(data)
-        return path
 
     @staticmethod
     def _move(source: Path, target: Path) -> None:

@@ -12,18 +12,21 @@ from msgspec import Struct
 
 from webcrawl.features.ordering.importance import DOUBLING, count_domains
 
-#: For each unit of support: the fetches and the hosts that a domain has before it is held back,
-_FETCHES, _HOSTS = 50, 2
-#: and then one fetch for so many that go to others.
-_PACE = 200
+#: For each unit of `support`: the fetches and the hosts that a domain has before it is slowed.
+_FREE_FETCHES, _FREE_HOSTS = 50, 2
+#: A slowed domain with one unit of support gets one fetch for so many that go to others.
+_GAP = 200
 _SEED_SUPPORT = 100
-#: Doublings of importance that it takes to make up for a doubling of the overdraft.
+#: Doublings of importance that it takes to make up for a doubling of the excess fetches.
 _STEEPNESS = 4
 
 
 class Share(Struct, array_like=True, omit_defaults=True, gc=False):
+    """What one domain has used, and the `support` that it has from linking domains and seeds."""
+
     fetches: int = 0
     hosts: int = 0
+    #: A sketch of the linking domains, which `count_domains` reads.
     domain_bits: int = 0
     seeded: bool = False
 
@@ -33,17 +36,18 @@ class Share(Struct, array_like=True, omit_defaults=True, gc=False):
 
     def penalty(self) -> int:
         """What its hosts lose in priority when they compete with others for a free slot."""
-        if self.fetches <= _FETCHES:
+        if self.fetches <= _FREE_FETCHES:
             return 0
-        return DOUBLING * max(int(_STEEPNESS * log2(self.fetches / _FETCHES / self.support)), 0)
+        excess = self.fetches / _FREE_FETCHES / self.support
+        return DOUBLING * max(int(_STEEPNESS * log2(excess)), 0)
 
     def gap(self) -> float:
         """How many fetches go to others between two of its own, even if slots are free.
 
         Politeness already bounds a domain of few hosts, so to pace it would only idle the crawl.
         """
-        if self.seeded or self.hosts <= _HOSTS:
+        if self.seeded or self.hosts <= _FREE_HOSTS:
             return 0.0
         support = self.support
-        sprawls = self.hosts > _HOSTS * support and self.fetches > _FETCHES * support
-        return _PACE / support if sprawls else 0.0
+        is_over = self.hosts > _FREE_HOSTS * support and self.fetches > _FREE_FETCHES * support
+        return _GAP / support if is_over else 0.0

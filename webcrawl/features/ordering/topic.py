@@ -21,7 +21,7 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\u
 _WORD = re.compile(rf"([{_UNSPACED}]+)|(?:(?![{_UNSPACED}_])[\w\u0900-\u0963\u0966-\u0dff])+[+#]*")
 _ARABIC_SCRIPT = re.compile("[\u0600-\u06ff]")
 _MOST_TERMS = 64
-_TEXT_READ = 20_000
+_CHARACTERS_READ = 20_000
 #: So many of a long topic's words make a full match.
 _ENOUGH_TERMS = 3
 #: A word that comes once in so many characters counts half.
@@ -46,7 +46,7 @@ def _pattern(word: str) -> str:
     stem = re.escape(word)
     if len(word) > 5 or (len(word) > 3 and arabic):  # also in a compound, or after an article
         return stem
-    # The look back follows the stem, as a pattern that starts with letters is found much faster.
+    # The lookbehind follows the stem, as a pattern that starts with letters is found much faster.
     start = rf"(?:(?<![^\W\d_]{stem})|(?<=ال{stem}))"
     return stem + start + (r"s?(?![^\W\d_])" if len(word) < 4 and word.isascii() else "")
 
@@ -62,7 +62,7 @@ def _patterns(topic: str) -> list[str]:
 
 
 class Topic:
-    """Learns from the pages that it reads which of its words are too common to tell much."""
+    """Scores pages and links. Words that prove common in the pages that it reads weigh less."""
 
     def __init__(self, words: str) -> None:
         self.words = words
@@ -71,11 +71,11 @@ class Topic:
             raise UserError(f"topic must have from 1 to {_MOST_TERMS} words, not {words[:80]!r}")
         self._matches = memoized(8 * MB)(self._find)
         self._url_matches = memoized(8 * MB)(self._find_in_url)
-        #: How many pages have had each word often, and last how many pages there were.
+        #: For each word, about how many pages have used it often. The last is the number of pages.
         self.counts = [0.0] * (len(self._terms) + 1)
-        self._weigh()
+        self._update_weights()
 
-    def _weigh(self) -> None:
+    def _update_weights(self) -> None:
         *seen, pages = self.counts
         rarity = [log((pages + 21) / (count + 1)) for count in seen]
         enough = sum(sorted(rarity)[-_ENOUGH_TERMS:])
@@ -88,31 +88,31 @@ class Topic:
     def _find_in_url(self, url: str) -> frozenset[int]:
         return self._find(unquote(url.partition("://")[2]))
 
-    def _cover(self, matches: frozenset[int]) -> float:
+    def _coverage(self, matches: frozenset[int]) -> float:
         return min(sum([self._weights[n] for n in matches]), 1.0) if matches else 0.0
 
     def read(self, title: str, text: str) -> float:
         """A page's relevance, from 0 to 1."""
-        text = _fold(text[:_TEXT_READ])
+        text = _fold(text[:_CHARACTERS_READ])
         half = (len(text) + 500) / _HALF_DENSITY
         hits = [len(term.findall(text)) for term in self._terms]
         strengths = [found / (found + half) for found in hits]
         self.counts = [a + b for a, b in zip(self.counts, [*strengths, 1], strict=True)]
-        self._weigh()
+        self._update_weights()
         body = min(sum(a * b for a, b in zip(strengths, self._weights, strict=True)), 1.0)
-        return 1 - (1 - body) * (1 - 0.7 * self._cover(self._find(title)))
+        return 1 - (1 - body) * (1 - 0.7 * self._coverage(self._find(title)))
 
     def promises(
-        self, relevance: float, own_promise: int, links: Sequence[str], anchors: Sequence[str]
+        self, relevance: float, own_score: int, links: Sequence[str], anchors: Sequence[str]
     ) -> list[int]:
-        """For each link of a page, in parts of ONE.
+        """The expected relevance of each link of a page, from 0 to ONE.
 
-        A page that is off the topic passes on some of its own promise, so the crawl tunnels a few
+        A page that is off the topic passes on some of its own score, so the crawl tunnels a few
         links past a relevant page before it turns to the rest.
         """
-        inherited = _INHERITED * max(relevance, own_promise / ONE)
-        matches, url_matches, cover = self._matches, self._url_matches, self._cover
+        inherited = _INHERITED * max(relevance, own_score / ONE)
+        matches, url_matches, coverage = self._matches, self._url_matches, self._coverage
         return [
-            int(ONE * (inherited + (1 - _INHERITED) * cover(matches(anchor) | url_matches(url))))
+            int(ONE * (inherited + (1 - _INHERITED) * coverage(matches(anchor) | url_matches(url))))
             for url, anchor in zip(links, anchors, strict=True)
         ]

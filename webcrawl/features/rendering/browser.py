@@ -20,11 +20,11 @@ from webcrawl.features.rendering.tab import Job, Limits, RenderError, Tab
 _VIEWPORT: playwright.ViewportSize = {"width": 1280, "height": 4000}
 _CLOSING_SECONDS = 15
 #: Playwright keeps some memory for each request until its context closes.
-_PAGES_IN_A_WINDOW = 100
+_PAGES_PER_CONTEXT = 100
 
 
-class _Window:
-    """A context, which shares no process or storage with another. It shows one page at a time.
+class _Context:
+    """A browser context, which shares no process or storage with another, for a page at a time.
 
     Opening one costs more than most pages do, so it is used again.
     """
@@ -32,7 +32,7 @@ class _Window:
     def __init__(self) -> None:
         self.context: playwright.BrowserContext | None = None
         self.tab: Tab | None = None
-        self._pages_left = _PAGES_IN_A_WINDOW
+        self._pages_left = _PAGES_PER_CONTEXT
 
     async def open_page(
         self, chromium: playwright.Browser, user_agent: str | None
@@ -68,21 +68,23 @@ class _Window:
 
 
 class Browser:
+    """Renders pages. None sees the cookies or the storage that another has left."""
+
     def __init__(self, program: str, tabs: int, user_agent: str | None, limits: Limits) -> None:
         self._program, self._user_agent, self._limits = program, user_agent, limits
         self._tabs, self._starting = asyncio.Semaphore(tabs), asyncio.Lock()
         self._driver: playwright.Playwright | None = None
         self._chromium: playwright.Browser | None = None
-        self._idle: list[_Window] = []
+        self._idle: list[_Context] = []
 
     async def render(self, job: Job) -> str:
         """The page's HTML. Raises RenderError, or UserError if Chromium cannot be started."""
         async with self._tabs:
             # A browser that dies takes every open page with it, so each has a second try.
             for _ in range(2):
-                if job.is_called_off():
+                if job.is_cancelled():
                     raise RenderError("called off")
-                chromium = await self._running()
+                chromium = await self._launched()
                 try:
                     return await self._render_in(chromium, job)
                 except RenderError:
@@ -91,13 +93,13 @@ class Browser:
         raise RenderError("the browser crashed")
 
     async def _render_in(self, chromium: playwright.Browser, job: Job) -> str:
-        window, is_clean = self._idle.pop() if self._idle else _Window(), False
+        reusable, is_clean = self._idle.pop() if self._idle else _Context(), False
         try:
             async with asyncio.timeout(_CLOSING_SECONDS + self._limits.seconds):
-                page = await window.open_page(chromium, self._user_agent)
-            window.tab = Tab(page, job, self._limits)
-            html = await window.tab.render()
-            is_clean = await window.clean_up()
+                page = await reusable.open_page(chromium, self._user_agent)
+            reusable.tab = Tab(page, job, self._limits)
+            html = await reusable.tab.render()
+            is_clean = await reusable.clean_up()
             return html
         except RenderError:
             raise
@@ -105,11 +107,11 @@ class Browser:
             raise RenderError("crashed") from error
         finally:
             if is_clean and chromium is self._chromium:
-                self._idle.append(window)
-            elif not await _close(window.context) or not chromium.is_connected():
-                await self._retire(chromium)
+                self._idle.append(reusable)
+            elif not await _close(reusable.context) or not chromium.is_connected():
+                await self._discard(chromium)
 
-    async def _running(self) -> playwright.Browser:
+    async def _launched(self) -> playwright.Browser:
         async with self._starting:
             if self._chromium is None:
                 await self._stop_driver()
@@ -127,7 +129,7 @@ class Browser:
                     raise UserError(f"Cannot start {self._program}: {cause}") from None
             return self._chromium
 
-    async def _retire(self, chromium: playwright.Browser) -> None:
+    async def _discard(self, chromium: playwright.Browser) -> None:
         if chromium is self._chromium:
             self._chromium, self._idle = None, []
             await _close(chromium)
@@ -141,7 +143,7 @@ class Browser:
     async def close(self) -> None:
         async with self._starting:
             if self._chromium:
-                await self._retire(self._chromium)
+                await self._discard(self._chromium)
             await self._stop_driver()
 
 

@@ -1,4 +1,4 @@
-"""Which of a page's requests reading it needs. The others are never sent."""
+"""Which of a page's requests are needed to render its content. The others are never sent."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from msgspec import DecodeError, Struct, json
 
 from webcrawl.urls import host_of, registered_domain
 
-_KINDS = ("script", "xhr", "fetch")
+_NEEDED_KINDS = ("script", "xhr", "fetch")
 _LARGEST_POST = 64 * 1024
 #: Algolia's, Elasticsearch's, Meilisearch's and Typesense's names, and the plain word.
-_SEARCHES = ("search", "_search", "_msearch", "multi-search", "multi_search", "queries")
+_SEARCH_ENDPOINTS = ("search", "_search", "_msearch", "multi-search", "multi_search", "queries")
 _GRAPHQL_START = re.compile(r"\s*+(?:#[^\n]*+\s*+)*+(?:\{|query\b|fragment\b)")
 #: A comment may hide what came before, so an operation could start after any.
 _GRAPHQL_WRITE = re.compile(r"(?:^|\}|#[^#\r\n]*+)[\s,\ufeff]*+(?:mutation|subscription)\b")
 #: A long poll would hold the host's one connection until it timed out.
 _LONG_POLL = re.compile(r"[?&]transport=(?:polling|longPolling)|/sockjs|/cometd|/message-bus/")
-#: They only count visits or sell space, and every site would wait on their one clock.
+#: Analytics and adverts. Every site uses them, so all would queue for these few hosts' turns.
 _TRACKERS = frozenset(
     {
         *("google-analytics.com", "googletagmanager.com", "googlesyndication.com"),
@@ -53,7 +53,7 @@ class _Operation(Struct):
 
 
 def is_needed(ask: Ask) -> bool:
-    if ask.kind not in _KINDS or registered_domain(host_of(ask.url)) in _TRACKERS:
+    if ask.kind not in _NEEDED_KINDS or registered_domain(host_of(ask.url)) in _TRACKERS:
         return False
     if ask.kind != "script" and (
         _LONG_POLL.search(ask.url) or ask.headers.get("accept") == "text/event-stream"
@@ -63,12 +63,12 @@ def is_needed(ask: Ask) -> bool:
         return False
     if ask.method == "POST" and len(ask.body) <= _LARGEST_POST:
         last_segment = ask.url.partition("?")[0].rstrip("/").rpartition("/")[2]
-        return last_segment in _SEARCHES or _only_queries(ask.body)
+        return last_segment in _SEARCH_ENDPOINTS or _is_graphql_read(ask.body)
     return ask.method in ("GET", "HEAD")
 
 
-def _only_queries(body: bytes) -> bool:
-    """Whether it is GraphQL that reads. A persisted query hides its text, and so is refused."""
+def _is_graphql_read(body: bytes) -> bool:
+    """A persisted query hides its text, and so does not count as a read."""
     try:
         sent = json.decode(body, type=_Operation | list[_Operation])
     except (DecodeError, ValueError, RecursionError):

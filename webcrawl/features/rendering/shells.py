@@ -10,21 +10,21 @@ from webcrawl.extraction.tokens import FLAGS, NAME_END, OPAQUE, TAG_REST, until
 #: A page with more text than this, menus and all, need not be looked at.
 MOST_TEXT = 600
 
-#: Outside its menus: room for "Loading…", or for a heading too if there is a place to fill.
-_BARE, _SHORT = 30, 200
+#: A shell's text outside its menus: "Loading…", or a heading too if it has a mount point.
+_EMPTY_TEXT, _SHORT_TEXT = 30, 200
 _MOST_LINKS = 8
 _NEW_WORDS = 3
 _MOST_TAGS = 5000
 
-_AROUND = "|".join(
+_BOILERPLATE = "|".join(
     rf"{name}{NAME_END}{until('/?' + name)}</{name}\s*+>"
     for name in ("nav", "header", "footer", "aside", "svg", "title", "noscript", "template")
 )
-_PIECE = re.compile(rf"<(?:{_AROUND}|{OPAQUE})|(<[a-z/!]{TAG_REST})|([^<]++)", FLAGS)
+_PIECE = re.compile(rf"<(?:{_BOILERPLATE}|{OPAQUE})|(<[a-z/!]{TAG_REST})|([^<]++)", FLAGS)
 _SCRIPT = re.compile(rf"<script{NAME_END}(?![^<>]{{0,200}}/(?:ld\+)?json)({TAG_REST})", FLAGS)
 _SOURCE = re.compile(r"""\bsrc\s*+=\s*+["']?([^"'?\s>]++)""", FLAGS)
 _LINK = re.compile(rf"<a{NAME_END}", FLAGS)
-_PLACE_TO_FILL = re.compile(
+_MOUNT_POINT = re.compile(
     r"<(?:(?:div|section|ul|tbody)\s(?=[^<>]{0,200}\b(?:id=|[nu][gi]-view))|main\b|[a-z]++-)"
     r"[^<>]{0,300}+>\s*+(?:loading[^<]{0,20}+)?</"
     r"|<noscript>[^<]{0,100}(?:<[^<>]{0,200}>[^<]{0,100})?(?:javascript|جاوا)",
@@ -34,17 +34,17 @@ _PLACE_TO_FILL = re.compile(
 
 def is_shell(html: str) -> bool:
     """Whether it has a script, and next to nothing of its own to read or to follow."""
-    letters = links = 0
+    characters = links = 0
     for number, piece in enumerate(_PIECE.finditer(html)):
         if piece[2]:
-            letters += len(piece[2].strip())
+            characters += len(piece[2].strip())
         elif piece[1] and _LINK.match(piece[1]):
             links += 1
-        if letters > _SHORT or links > _MOST_LINKS or number > _MOST_TAGS:
+        if characters > _SHORT_TEXT or links > _MOST_LINKS or number > _MOST_TAGS:
             return False
     if not _SCRIPT.search(html):
         return False
-    return letters <= _BARE or bool(_PLACE_TO_FILL.search(html))
+    return characters <= _EMPTY_TEXT or bool(_MOUNT_POINT.search(html))
 
 
 def application_of(html: str) -> int:

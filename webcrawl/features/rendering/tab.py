@@ -20,15 +20,15 @@ from webcrawl.urls import normalize, origin_of
 if TYPE_CHECKING:
     from playwright.async_api import Page, Request, Route
 
-#: Milliseconds on the page's clock. A further round follows only one that ended with news.
-_ROUNDS = (5000, 1000, 1000, 1000)
+#: Milliseconds on the page's clock. Each is used only if the one before ended with new requests.
+_VIRTUAL_BUDGETS = (5000, 1000, 1000, 1000)
 #: Real seconds, in which a frame is drawn and a worker can answer.
-_PAUSE = 0.1
-#: With its waits for the hosts' turns, a page may take so many times its own time.
+_TICK = 0.1
+#: With the time for which its requests are open, a page may take so many times `Limits.seconds`.
 _WAITING_FACTOR = 10
 #: Ends polling and endless scrolling.
-_REQUESTS_FOR_A_PATH = 20
-_BYTES_FOR_A_PAGE = 64 * 2**20
+_REQUESTS_PER_PATH = 20
+_BYTES_PER_PAGE = 64 * 2**20
 _MOST_DESTINATIONS = 10
 #: Layout does not change the text, but applications wait for their styles to load.
 _EMPTY_STYLE = Answer(200, {"content-type": "text/css"}, b"")
@@ -50,19 +50,21 @@ class Limits(NamedTuple):
 class Job(NamedTuple):
     url: str
     document: Answer
-    #: Gives None for a request that was refused or has failed.
+    #: Gives None for a request that was kept out or has failed.
     fetch: Callable[[Ask], Coroutine[Any, Any, Answer | None]]
-    is_called_off: Callable[[], bool]
+    is_cancelled: Callable[[], bool]
 
 
 class Tab:
+    """One page in the browser. Its requests reach the network only through `Job.fetch`."""
+
     def __init__(self, page: Page, job: Job, limits: Limits) -> None:
         self._page, self._job, self._limits = page, job, limits
         self._open: set[asyncio.Task[Answer | None]] = set()
-        self._asked: Counter[str] = Counter()
-        self._unanswered: set[str] = set()
+        self._requests: Counter[str] = Counter()
+        self._failed_paths: set[str] = set()
         self._received = 0
-        self._has_document = self._has_crashed = self._is_over = False
+        self._has_document = self._has_crashed = self._is_finished = False
         #: Where its scripts tried to go. They become links.
         self._destinations: list[str] = []
 
@@ -70,53 +72,53 @@ class Tab:
         self._page.on("crash", lambda _: setattr(self, "_has_crashed", True))
         try:
             with suppress(TimeoutError):  # a page that is only busy still has something to show
-                await self._watch(self._settle(), self._limits.seconds)
+                await self._run_within(self._settle(), self._limits.seconds)
         finally:
-            self._is_over = True
+            self._is_finished = True
             for task in self._open:
                 task.cancel()
         arguments = [self._job.url, self._destinations, self._limits.characters]
         try:
-            patience = self._limits.seconds / 3
-            html = await self._watch(self._page.evaluate(SNAPSHOT, arguments), patience)
+            seconds = self._limits.seconds / 3
+            html = await self._run_within(self._page.evaluate(SNAPSHOT, arguments), seconds)
         except TimeoutError:
             raise RenderError("hung") from None
         if not isinstance(html, str):
             raise RenderError("left the page")
         return html[: self._limits.characters]
 
-    async def _watch(self, work: Coroutine[Any, Any, Any], seconds: float) -> Any:
-        """Time is counted in ticks, so a stall of the crawler is not held against the page."""
-        task, own, whole = asyncio.create_task(work), 0.0, 0.0
+    async def _run_within(self, work: Coroutine[Any, Any, Any], seconds: float) -> Any:
+        """Time is counted in ticks, so a stall of the crawler is not charged to the page."""
+        task, running, elapsed = asyncio.create_task(work), 0.0, 0.0
         try:
-            while not (await asyncio.wait([task], timeout=_PAUSE))[0]:
-                if self._has_crashed or self._job.is_called_off():
+            while not (await asyncio.wait([task], timeout=_TICK))[0]:
+                if self._has_crashed or self._job.is_cancelled():
                     raise RenderError("crashed" if self._has_crashed else "called off")
-                own, whole = own + _PAUSE * (not self._open), whole + _PAUSE
-                if own > seconds or whole > seconds * _WAITING_FACTOR:
+                running, elapsed = running + _TICK * (not self._open), elapsed + _TICK
+                if running > seconds or elapsed > seconds * _WAITING_FACTOR:
                     raise TimeoutError
             return task.result()
         finally:
             task.cancel()
 
     async def _settle(self) -> None:
-        page, spent = self._page, asyncio.Event()
+        page, expired = self._page, asyncio.Event()
         await page.goto(self._job.url, wait_until="commit", timeout=0)
         devtools = self._devtools = await page.context.new_cdp_session(page)
-        devtools.on("Emulation.virtualTimeBudgetExpired", lambda _: spent.set())
-        page.on("close", lambda _: spent.set())
-        for budget in _ROUNDS:
-            spent.clear()
+        devtools.on("Emulation.virtualTimeBudgetExpired", lambda _: expired.set())
+        page.on("close", lambda _: expired.set())
+        for budget in _VIRTUAL_BUDGETS:
+            expired.clear()
             policy = {
                 "policy": "pauseIfNetworkFetchesPending",
                 "budget": budget,
                 "maxVirtualTimeTaskStarvationCount": 1000,
             }
             await devtools.send("Emulation.setVirtualTimePolicy", policy)
-            await spent.wait()
-            asked = self._asked.total()
-            await asyncio.sleep(_PAUSE)
-            if not self._open and asked == self._asked.total():
+            await expired.wait()
+            before = self._requests.total()
+            await asyncio.sleep(_TICK)
+            if not self._open and before == self._requests.total():
                 return
             while self._open:
                 await asyncio.wait(self._open)
@@ -143,20 +145,20 @@ class Tab:
             return self._navigate(request)
         if request.resource_type == "stylesheet":
             return _EMPTY_STYLE
-        if self._is_over or (url := normalize(request.url)) is None:
+        if self._is_finished or (url := normalize(request.url)) is None:
             return None
         body = request.post_data_buffer or b""
         ask = Ask(url, request.resource_type, request.method, request.headers, body)
-        if not is_needed(ask) or not self._can_afford(path := url.partition("?")[0]):
+        if not is_needed(ask) or not self._count_request(path := url.partition("?")[0]):
             return None
         self._open.add(task := asyncio.create_task(self._job.fetch(ask)))
         task.add_done_callback(self._open.discard)
         await asyncio.wait([task])
         if task.cancelled() or (answer := task.result()) is None:
-            self._unanswered.add(path)
+            self._failed_paths.add(path)
             return None
         self._received += len(answer.body)
-        return answer if self._received <= _BYTES_FOR_A_PAGE else None
+        return answer if self._received <= _BYTES_PER_PAGE else None
 
     def _navigate(self, request: Request) -> Answer:
         """Only the page's own document is loaded. A frame's is a link in it already."""
@@ -168,13 +170,14 @@ class Tab:
             self._destinations.append(request.url)
         return _STAY
 
-    def _can_afford(self, path: str) -> bool:
+    def _count_request(self, path: str) -> bool:
+        """False, and not counted, if it would pass one of the page's limits."""
         if (
-            path in self._unanswered
-            or self._asked[path] >= _REQUESTS_FOR_A_PATH
-            or self._asked.total() >= self._limits.requests
-            or self._received > _BYTES_FOR_A_PAGE
+            path in self._failed_paths
+            or self._requests[path] >= _REQUESTS_PER_PATH
+            or self._requests.total() >= self._limits.requests
+            or self._received > _BYTES_PER_PAGE
         ):
             return False
-        self._asked[path] += 1
+        self._requests[path] += 1
         return True

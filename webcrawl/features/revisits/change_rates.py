@@ -31,24 +31,24 @@ _PERIODS = {
     "never": 1500 * DAY,
 }
 #: The part of a belief that ignores a sitemap, as many are careless.
-_DOUBT = 0.15
-#: What is assumed of any site counts as so many checks, and a site's own as no more than so many.
-_ASSUMED_CHECKS, _SITE_MEMORY = 8, 200
+_DISTRUST = 0.15
+#: In a site's prior, ANY_SITE weighs as so many checks, and the site's own as at most so many.
+_ASSUMED_CHECKS, _MOST_SITE_CHECKS = 8, 200
 
 
-def _scaled(weights: Sequence[float]) -> list[float]:
+def _normalized(weights: Sequence[float]) -> list[float]:
     total = sum(weights)
     return [weight / total for weight in weights]
 
 
-ANY_SITE = _scaled([1.0 if rate < 1 / HOUR else 0.25 for rate in RATES])
+ANY_SITE = _normalized([1.0 if rate < 1 / HOUR else 0.25 for rate in RATES])
 
 
 class Evidence(Struct, array_like=True, omit_defaults=True):
     """All that a document's checks say about its rate."""
 
     #: The sum of the intervals in which it did not change.
-    quiet: float = 0.0
+    unchanged: float = 0.0
     #: The latest intervals in which it did.
     changed: list[float] = []
     checks: int = 0
@@ -59,21 +59,21 @@ class Evidence(Struct, array_like=True, omit_defaults=True):
             self.changed.append(max(interval, 0.001))
             if len(self.changed) > _CHANGES_KEPT:
                 del self.changed[0]
-                self.quiet *= _CHANGES_KEPT / (_CHANGES_KEPT + 1)
+                self.unchanged *= _CHANGES_KEPT / (_CHANGES_KEPT + 1)
         else:
-            self.quiet += max(interval, 0.0)
+            self.unchanged += max(interval, 0.0)
 
     def update(self, prior: Belief) -> Belief:
         if not self.checks:
             return prior
-        scores = [log(p) - rate * self.quiet for p, rate in zip(prior, RATES, strict=True)]
+        scores = [log(p) - rate * self.unchanged for p, rate in zip(prior, RATES, strict=True)]
         for interval in self.changed:
             scores = [
                 score + log(-expm1(-rate * interval))
                 for score, rate in zip(scores, RATES, strict=True)
             ]
         best = max(scores)
-        return _scaled([exp(score - best) for score in scores])
+        return _normalized([exp(score - best) for score in scores])
 
 
 class SiteRates(Struct, array_like=True):
@@ -83,7 +83,7 @@ class SiteRates(Struct, array_like=True):
     checks: int = 0
 
     def learn(self, belief: Belief) -> None:
-        self.checks = min(self.checks + 1, _SITE_MEMORY)
+        self.checks = min(self.checks + 1, _MOST_SITE_CHECKS)
         self.average = _mix(self.average or belief, belief, 1 / self.checks)
 
     def prior(self) -> Belief:
@@ -95,9 +95,10 @@ class SiteRates(Struct, array_like=True):
 def with_hints(prior: Belief, changefreq: str | None, age: float | None) -> Belief:
     """Take in a sitemap's `changefreq`, and how long before the first fetch its `lastmod` was."""
     if period := _PERIODS.get(changefreq or ""):
-        prior = _leaning(prior, [exp(-(log2(rate * period) ** 2) / 4) for rate in RATES])
+        prior = _with_likelihood(prior, [exp(-(log2(rate * period) ** 2) / 4) for rate in RATES])
     if age is not None and age > DAY:  # a later date is often just the time of the request
-        prior = _leaning(prior, [rate * exp(-rate * min(age, 1500 * DAY)) for rate in RATES])
+        age = min(age, _PERIODS["never"])
+        prior = _with_likelihood(prior, [rate * exp(-rate * age) for rate in RATES])
     return prior
 
 
@@ -106,8 +107,8 @@ def typical_rate(belief: Belief) -> float:
     return exp(sum(map(mul, belief, map(log, RATES))))
 
 
-def _leaning(prior: Belief, likelihood: Sequence[float]) -> list[float]:
-    return _mix(_scaled(list(map(mul, prior, likelihood))), prior, _DOUBT)
+def _with_likelihood(prior: Belief, likelihood: Sequence[float]) -> list[float]:
+    return _mix(_normalized(list(map(mul, prior, likelihood))), prior, _DISTRUST)
 
 
 def _mix(first: Belief, second: Belief, part: float) -> list[float]:

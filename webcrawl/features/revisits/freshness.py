@@ -23,11 +23,11 @@ TIERS = 10
 
 #: Worth and prices are seconds of weighted freshness, on a logarithmic scale of so many levels.
 _LEVELS, _LEVELS_PER_DOUBLING, _LEVEL_OF_ONE = 256, 5, 80
-_RUNGS_PER_DOUBLING = 2
-#: Whatever the budget, a check has to buy this part of the least interval.
+_STEPS_PER_DOUBLING = 2
+#: Whatever the budget, a check must gain this share of the least interval in freshness.
 _LEAST_GAIN = 0.05
-#: A site learns from only the first checks of each document, or its busiest would speak for all.
-_TELLING_CHECKS = 3
+#: A site learns from only the first checks of each document, or the busiest would dominate.
+_CHECKS_LEARNED_FROM = 3
 
 
 def _level(worth: float) -> float:
@@ -45,18 +45,18 @@ def _gain(rate: float, interval: float) -> float:
 
 def learn(site: SiteRates, evidence: Evidence, belief: Belief) -> bool:
     """Let a site learn from a document that has just been checked. False if it does not."""
-    if telling := 0 < evidence.checks <= _TELLING_CHECKS:
+    if is_early := 0 < evidence.checks <= _CHECKS_LEARNED_FROM:
         site.learn(belief)
-    return telling
+    return is_early
 
 
 def tier_of(interval: float) -> int:
-    """Documents whose intervals are within a factor of eight wait in one line."""
+    """Documents whose intervals are within a factor of eight share one queue."""
     return min(int(log2(max(interval, 1)) / 3), TIERS - 1)
 
 
 def lateness(tier: int, overdue: float) -> float:
-    """When the budget falls behind, the latest goes first: a day is long for an hourly check."""
+    """How overdue a check is for its tier: a day is long for an hourly one. Most goes first."""
     return overdue / 8.0**tier
 
 
@@ -80,21 +80,21 @@ class Planner:
 
     def __init__(self, least: float, most: float) -> None:
         self.least, self.most = least, most
-        steps = max(ceil(_RUNGS_PER_DOUBLING * log2(most / least)), 1)
-        self._rungs = [least * (most / least) ** (step / steps) for step in range(steps + 1)]
-        self._gains = [[_gain(rate, interval) for rate in RATES] for interval in self._rungs]
-        self._savings = [1 / shorter - 1 / longer for shorter, longer in pairwise(self._rungs)]
+        steps = max(ceil(_STEPS_PER_DOUBLING * log2(most / least)), 1)
+        self._intervals = [least * (most / least) ** (step / steps) for step in range(steps + 1)]
+        self._gains = [[_gain(rate, interval) for rate in RATES] for interval in self._intervals]
+        self._savings = [1 / shorter - 1 / longer for shorter, longer in pairwise(self._intervals)]
         self._least_price = ceil(_level(_LEAST_GAIN * least))
 
     def worth(self, belief: Belief, weight: float) -> bytes:
-        """The level of a check's worth, after each interval of a ladder but the greatest."""
+        """The level of a check's worth after each of the possible intervals but the greatest."""
         gains = (sum(map(mul, belief, gains)) for gains in self._gains[:-1])
         return bytes(round(_level(weight * gain)) for gain in gains)
 
     def interval(self, worth: Sequence[int], price: float) -> float:
-        """Between two levels of price, the interval is between those of the two."""
+        """The first interval whose worth reaches the price, interpolated between two levels."""
         below = int(price)
-        shorter, longer = (self._rungs[bisect_left(worth, level)] for level in (below, below + 1))
+        shorter, longer = (self._intervals[bisect_left(worth, n)] for n in (below, below + 1))
         return float(1 / (1 / shorter + (price - below) * (1 / longer - 1 / shorter)))
 
     def count(self, census: Census, worth: bytes, sign: int = 1) -> None:

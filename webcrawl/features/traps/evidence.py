@@ -1,8 +1,9 @@
 """What a host's pages have shown about its URL patterns and parameters.
 
-A trap feeds itself: pages with nothing new link to more of the same. Links on real pages are
-finite, whatever they lead to. So a URL is a *suspect* if it was found on a page with nothing new,
-patterns are judged by their suspects, and a retired pattern loses only those.
+In a trap, pages with no new content link to more of the same, without end. Links on real pages are
+finite, whatever they lead to. So a URL is a *suspect* if it was found on a page with no new
+content. A pattern gets *strikes* for suspects that have none either, until it is *retired*, and
+then only its suspects are kept out.
 """
 
 from __future__ import annotations
@@ -18,34 +19,35 @@ from webcrawl.features.traps.url_shapes import TOKEN, Variable, is_language
 #: Stands for all of a host's patterns together, for a trap that keeps changing its shape.
 ANY_PATTERN = "/**"
 
-#: The strikes that retire a pattern which has never given anything.
-_PATIENCE = 120
-_HOST_PATIENCE = 150
-#: A retired pattern that gives something is this many strikes from being retired again.
+#: The strikes that retire a pattern with no new pages, and those that retire ANY_PATTERN.
+_PATTERN_STRIKES = 120
+_HOST_STRIKES = 150
+#: A retired pattern that gives new content is this many strikes from being retired again.
 _PROBATION = 8
 #: Pages in a row that may differ only in figures or images.
-_VARIED_RUN = 5000
-#: Pages that each offer more new URLs of their own pattern than this are no chain.
+_MOST_VARIED = 5000
+#: With more new links into their own pattern than this, pages are filters, and not a calendar.
 _CHAIN_LINKS = 2.5
-#: After so many pages without news, a link into a pattern promises nothing.
-_PROMISES = 5
-_EMPTY_TO_DIE = 100
+#: After so many pages in a row with no new content, a pattern is no longer `promising`.
+_PROMISING_RUN = 5
+_EMPTY_PAGES_TO_DIE = 100
 _MOST_PATTERNS, _MOST_PARAMETERS = 64, 48
 
+#: How often a parameter must change nothing to be ignored, if its values are tokens and if not.
 _TOKEN_VOTES, _PLAIN_VOTES, _MANY_VALUES = 8, 15, 24
-_SETTLED = -100
+_SETTLED_SCORE = -100
 
 
 class Standing(IntEnum):
     ACTIVE = 0
-    #: Its suspects are turned away.
+    #: Its suspects are kept out.
     RETIRED = 1
-    #: It has never given anything, so even links from real pages are turned away.
+    #: It has had next to no new content, so even links from real pages are kept out.
     DEAD = 2
 
 
 class Offer(NamedTuple):
-    """The links on a page with nothing new, leaving out those on the last such page."""
+    """Counts the links on a page with no new content, leaving out those on the last such page."""
 
     #: Unseen, and in the page's own pattern.
     alike: int = 0
@@ -56,6 +58,8 @@ class Offer(NamedTuple):
 
 
 class Pattern(Struct, array_like=True, gc=False):
+    """The evidence on one URL pattern of a host."""
+
     standing: Standing = Standing.ACTIVE
     new_pages: int = 0
     strikes: float = 0
@@ -64,7 +68,7 @@ class Pattern(Struct, array_like=True, gc=False):
     varied: int = 0
     empty: int = 0
     #: How often the host gave a new page between two of those empty ones, as no outage would.
-    outlasted: int = 0
+    interleaved: int = 0
     host_new_pages: int = 0
     turned_away: int = 0
     #: A running mean of `Offer.alike`.
@@ -72,29 +76,29 @@ class Pattern(Struct, array_like=True, gc=False):
 
     @property
     def promising(self) -> bool:
-        return self.dry < _PROMISES and not self.standing
+        return self.dry < _PROMISING_RUN and not self.standing
 
-    def weigh(self, offer: Offer) -> float:
+    def strikes_for(self, offer: Offer) -> float:
         """The strikes for a page with no new text. Negative if its links make up for that."""
         self.branching += (offer.alike - self.branching) / 8
         if self.branching <= _CHAIN_LINKS:
-            return -_PATIENCE if offer.leads else 1
+            return -_PATTERN_STRIKES if offer.leads else 1
         # Filters list the same things over and over, so most of what they list has to be new.
         return 3 - 6 * offer.leads / offer.promising if offer.promising else 2
 
-    def observe(self, result: Yield, strikes: float, *, suspect: bool, patience: int) -> None:
+    def observe(self, result: Yield, strikes: float, *, suspect: bool, limit: int) -> None:
         if result is Yield.NEW:
             self.new_pages += 1
             self.dry = self.varied = 0
         else:
             self.dry += 1
             self.varied += result is Yield.VARIED
-        if result is Yield.NEW or (result is Yield.VARIED and self.varied < _VARIED_RUN):
+        if result is Yield.NEW or (result is Yield.VARIED and self.varied < _MOST_VARIED):
             strikes = -self.strikes - 1
         if strikes < 0:
-            self.empty = self.outlasted = 0
+            self.empty = self.interleaved = 0
         if suspect or self.standing is Standing.DEAD:
-            self._score(strikes, patience + min(self.new_pages, 30) + self.new_pages // 50)
+            self._score(strikes, limit + min(self.new_pages, 30) + self.new_pages // 50)
 
     def _score(self, strikes: float, limit: int) -> None:
         if not self.standing:
@@ -105,10 +109,10 @@ class Pattern(Struct, array_like=True, gc=False):
 
     def note_empty(self, host_new_pages: int) -> None:
         self.empty += 1
-        self.outlasted += host_new_pages != self.host_new_pages
+        self.interleaved += host_new_pages != self.host_new_pages
         self.host_new_pages = host_new_pages
         # Even a trap's first page or two are new.
-        if self.new_pages <= 2 and self.empty >= _EMPTY_TO_DIE and self.outlasted > 5:
+        if self.new_pages <= 2 and self.empty >= _EMPTY_PAGES_TO_DIE and self.interleaved > 5:
             self.standing = Standing.DEAD
 
 
@@ -117,9 +121,9 @@ class Parameter(Struct, array_like=True):
 
     score: int = 0
     ever_mattered: bool = False
-    #: Hashes of a few of the addresses at which it changed nothing.
+    #: Hashes of a few of the URLs at which it changed nothing.
     places: list[bytes] = []
-    #: New pages that merely carried it, as they would a session.
+    #: New pages whose URL had it, with no variant to compare, as with a session id.
     carried: int = 0
     #: How often each value changed nothing.
     values: dict[str, int] = {}
@@ -127,7 +131,7 @@ class Parameter(Struct, array_like=True):
 
     @property
     def settled(self) -> bool:
-        return self.score <= _SETTLED
+        return self.score <= _SETTLED_SCORE
 
     def changed_nothing(self, variable: Variable, place: bytes) -> None:
         if is_language(variable.value):  # the next page may well be translated
@@ -142,10 +146,10 @@ class Parameter(Struct, array_like=True):
             self.values[value] = self.values.get(value, 0) + 1
 
     def mattered(self) -> None:
-        self.score, self.ever_mattered = max(self.score - 10, _SETTLED), True
+        self.score, self.ever_mattered = max(self.score - 10, _SETTLED_SCORE), True
         self.values = {}
 
-    def is_idle(self, name: str, value: str | None = None) -> bool:
+    def is_ignorable(self, name: str, value: str | None = None) -> bool:
         """Whether to ignore it with this value or, given none, with any."""
         if len(self.places) < 2:  # one page that never changes, such as a calendar, proves nothing
             return False
@@ -162,19 +166,19 @@ class Parameter(Struct, array_like=True):
 class HostEvidence(Struct, array_like=True):
     """All that is learned about one host, in bounded space."""
 
-    whole: Pattern = field(default_factory=Pattern)
+    overall: Pattern = field(default_factory=Pattern)
     patterns: dict[str, Pattern] = {}
     parameters: dict[str, Parameter] = {}
-    #: Pages in a row that began a pattern and had nothing new.
-    dry_starts: int = 0
-    #: Some page has had nothing new, so there may be suspects.
+    #: Pages in a row with no new content, in patterns that have never had any.
+    empty_starts: int = 0
+    #: Some page has had no new content, so there may be suspects.
     wary: bool = False
-    #: The patterns and parameters that URLs are now turned away for.
+    #: The patterns and parameters that URLs are now kept out for.
     decisions: list[str] = []
 
     def pattern(self, name: str) -> Pattern:
         if (pattern := self.patterns.pop(name, None)) is None:
-            pattern = Pattern(dry=min(self.dry_starts, _PROMISES))
+            pattern = Pattern(dry=min(self.empty_starts, _PROMISING_RUN))
             if len(self.patterns) >= _MOST_PATTERNS:
                 del self.patterns[min(self.patterns, key=lambda n: self.patterns[n].standing)]
         self.patterns[name] = pattern  # the least recently used comes first
@@ -193,20 +197,20 @@ class HostEvidence(Struct, array_like=True):
             return
         pattern = self.pattern(name)
         if not pattern.new_pages:
-            self.dry_starts = 0 if result is Yield.NEW else self.dry_starts + 1
-        strikes = 0 if result is Yield.NEW else pattern.weigh(offer)
-        pattern.observe(result, strikes, suspect=suspect, patience=_PATIENCE)
-        self.whole.observe(result, min(strikes, 1), suspect=suspect, patience=_HOST_PATIENCE)
+            self.empty_starts = 0 if result is Yield.NEW else self.empty_starts + 1
+        strikes = 0 if result is Yield.NEW else pattern.strikes_for(offer)
+        pattern.observe(result, strikes, suspect=suspect, limit=_PATTERN_STRIKES)
+        self.overall.observe(result, min(strikes, 1), suspect=suspect, limit=_HOST_STRIKES)
         if result is Yield.NOTHING and not offer.leads:
-            pattern.note_empty(self.whole.new_pages)
+            pattern.note_empty(self.overall.new_pages)
 
     def retired_as(self, name: str) -> tuple[str, Pattern] | None:
-        """The retired pattern, if any, that holds the URLs of this one."""
+        """The retired pattern, if any, that covers this one: itself, or ANY_PATTERN."""
         pattern = self.patterns.get(name)
         if pattern and pattern.standing:
             return name, pattern
-        if self.whole.standing and not (pattern and pattern.new_pages and pattern.promising):
-            return ANY_PATTERN, self.whole
+        if self.overall.standing and not (pattern and pattern.new_pages and pattern.promising):
+            return ANY_PATTERN, self.overall
         return None
 
     def idle(self, found: list[Variable]) -> list[Variable]:
@@ -215,13 +219,13 @@ class HostEvidence(Struct, array_like=True):
             for variable in found
             if variable.name in self.decisions
             and (known := self.parameters.get(variable.name))
-            and known.is_idle(variable.name, variable.value)
+            and known.is_ignorable(variable.name, variable.value)
         ]
 
     def decide(self) -> list[str]:
         names = [name for name, pattern in self.patterns.items() if pattern.standing]
-        names += [name for name, known in self.parameters.items() if known.is_idle(name)]
-        return sorted(names) + [ANY_PATTERN] * bool(self.whole.standing)
+        names += [name for name, known in self.parameters.items() if known.is_ignorable(name)]
+        return sorted(names) + [ANY_PATTERN] * bool(self.overall.standing)
 
 
 def is_probe(turned_away: int) -> bool:

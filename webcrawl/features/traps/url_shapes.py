@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     r"|(?=[^A-Z]*+[A-Z])(?=\D*+\d++\D++\d)[\w.=%-]{20,}|\([A-Z]\([\w()-]{16,}\)\)"
 )
 _LANGUAGE = r"[a-z]{2}(?:[-_][A-Za-z]{2,4})?"
-_LANGUAGE_PARTS = re.compile(rf"[/.]{_LANGUAGE}(?=[/.?]|$)|[?&]\w+={_LANGUAGE}(?=&|$)")
+_LANGUAGE_CODES = re.compile(rf"[/.]{_LANGUAGE}(?=[/.?]|$)|[?&]\w+={_LANGUAGE}(?=&|$)")
 _PATH_PARAMETER = re.compile(r";([\w.-]+)=([^;/]*)")
 _ESCAPED_LETTER = re.compile(r"%[89A-F]")
 is_language = re.compile(_LANGUAGE).fullmatch
@@ -60,7 +60,7 @@ def variables(url: str) -> list[Variable]:
     found = []
     if ";" in path:
         for match in _PATH_PARAMETER.finditer(url, start, start + len(path)):
-            found.append(_named(f";{match[1]}", match[2], *match.span()))
+            found.append(_variable(f";{match[1]}", match[2], *match.span()))
     position, previous = start, ""
     for segment in path.split("/")[1:]:
         if is_token(value := segment.partition(";")[0]):
@@ -72,12 +72,12 @@ def variables(url: str) -> list[Variable]:
         name, equals, value = pair.partition("=")
         if not equals:
             name, value = "", name
-        found.append(_named(f"?{name}", value, position + 1, position + len(pair) + 2))
+        found.append(_variable(f"?{name}", value, position + 1, position + len(pair) + 2))
         position += len(pair) + 1
     return found[-_MOST_VARIABLES:]
 
 
-def _named(name: str, value: str, start: int, end: int) -> Variable:
+def _variable(name: str, value: str, start: int, end: int) -> Variable:
     return Variable(f"{name[:40]}={TOKEN if is_token(value) else ''}", value, start, end)
 
 
@@ -88,7 +88,7 @@ def without(url: str, unwanted: Collection[Variable]) -> str:
 
 
 def copies_allowed(url: str, original: str) -> int:
-    """How many copies of a page an honest site may have, judging by where this one is.
+    """How many copies of `original` a site that is no trap may have, judging by this copy's URL.
 
     Translations and the versions of a manual keep a page's name and its depth in the tree.
     """
@@ -101,6 +101,6 @@ def copies_allowed(url: str, original: str) -> int:
 
 
 def _segments(url: str) -> list[str]:
-    path, mark, query = _LANGUAGE_PARTS.sub("", url[url.index("/", 8) :]).partition("?")
+    path, mark, query = _LANGUAGE_CODES.sub("", url[url.index("/", 8) :]).partition("?")
     *folders, name = path.removesuffix("index.html").strip("/").split("/")
     return [*folders, name + mark + query]

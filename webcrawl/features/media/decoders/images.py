@@ -24,7 +24,7 @@ from webcrawl.features.media.decoders.pictures import (
 Image.MAX_IMAGE_PIXELS = None
 
 _PLUGINS = {"webp": "WebP", "avif": "Avif", "tiff": "Tiff", "ico": "Ico"}
-_TURNS = {
+_ORIENTATIONS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -88,12 +88,11 @@ def _read_raster(job: Job, description: Description, side: int) -> Image.Image |
         if not _is_large_enough(job, description, width, height):
             return None
         small = _shrunk(image, side)
-    return small.transpose(_TURNS[orientation]) if orientation in _TURNS else small
+    return small.transpose(_ORIENTATIONS[orientation]) if orientation in _ORIENTATIONS else small
 
 
 def _shrunk(image: Image.Image, side: int) -> Image.Image:
     size = fitted(*image.size, min(side, max(image.size)))
-
     image.draft(None, size)
     if image.mode.startswith("I"):
         image = image.convert("I").point(lambda value: value / 257).convert("L")
@@ -105,7 +104,7 @@ def _shrunk(image: Image.Image, side: int) -> Image.Image:
 
 
 def _read_exif(exif: Image.Exif, fields: dict[str, Any]) -> Any:
-    """Gives the orientation."""
+    """Adds the camera and the time to `fields`, and gives the orientation."""
     make, model = _text(exif.get(Base.Make)), _text(exif.get(Base.Model))
     repeats_make = make and model.lower().startswith(make.split()[0].lower())
     fields["camera"] = (model if repeats_make else f"{make} {model}".strip()) or None

@@ -83,23 +83,22 @@ def _each_page(path: str, pages: int) -> Iterator[tuple[int, Any]]:
 def _links(document: Any, page: Any, text_page: Any, text: str) -> Iterator[str]:
     """Those that can be clicked, and addresses that are written out."""
     place, link = ctypes.c_int(0), pdfium.FPDF_LINK()
-    narrow = ctypes.create_string_buffer(_LONGEST_URL)
+    buffer = ctypes.create_string_buffer(_LONGEST_URL)
     while pdfium.FPDFLink_Enumerate(page, place, link):
         action = pdfium.FPDFLink_GetAction(link)
-        if action and 1 < pdfium.FPDFAction_GetURIPath(
-            document, action, narrow, len(narrow)
-        ) <= len(narrow):
-            yield narrow.value.decode(errors="replace")
+        size = pdfium.FPDFAction_GetURIPath(document, action, buffer, len(buffer)) if action else 0
+        if 1 < size <= len(buffer):
+            yield buffer.value.decode(errors="replace")
     if "://" not in text and "www." not in text:
         return
-    written = pdfium.FPDFLink_LoadWebLinks(text_page)
-    wide = (ctypes.c_ushort * _LONGEST_URL)()
+    web_links = pdfium.FPDFLink_LoadWebLinks(text_page)
+    utf16_buffer = (ctypes.c_ushort * _LONGEST_URL)()
     try:
-        for index in range(pdfium.FPDFLink_CountWebLinks(written)):
-            length = pdfium.FPDFLink_GetURL(written, index, wide, len(wide))
-            yield bytes(wide)[: 2 * length].decode("utf-16-le", "replace").rstrip("\0")
+        for index in range(pdfium.FPDFLink_CountWebLinks(web_links)):
+            length = pdfium.FPDFLink_GetURL(web_links, index, utf16_buffer, len(utf16_buffer))
+            yield bytes(utf16_buffer)[: 2 * length].decode("utf-16-le", "replace").rstrip("\0")
     finally:
-        pdfium.FPDFLink_CloseWebLinks(written)
+        pdfium.FPDFLink_CloseWebLinks(web_links)
 
 
 def _metadata(document: Any, key: str) -> str | None:

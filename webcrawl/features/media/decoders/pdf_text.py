@@ -25,7 +25,7 @@ from webcrawl.features.media.decoders.reading_order import (
 _UNWANTED = re.compile("[\0-\x08\x0b-\x1f\u200e\u200f\u202a-\u202e\ufeff\ufffe\uffff]")
 #: A gap of more than this share of the line's height parts two words.
 _WORD_GAP = 0.1
-#: Baselines nearer than this share of it are one.
+#: Baselines nearer than this share of the line's height belong to one line.
 _SAME_LINE = 0.25
 
 
@@ -45,16 +45,13 @@ def page_text(page: Any) -> str:
     """`page` is a pypdfium2 text page."""
     text: str = page.get_text_range()
     if RIGHT_TO_LEFT.search(text):
-        letters = [_letter(page.raw, index) for index in range(page.count_chars())]
+        codes = (pdfium.FPDFText_GetUnicode(page.raw, n) for n in range(page.count_chars()))
+        letters = [chr(min(code, 0x10FFFF)) for code in codes]
         is_rtl = leans_right_to_left(text)
         lines = _lines(page.raw, letters)
         text = "\n".join(_line(page.raw, letters, indexes, is_rtl) for indexes in lines)
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
     return ordinary_letters(_UNWANTED.sub("", text)).strip()
-
-
-def _letter(page: Any, index: int) -> str:
-    return chr(min(pdfium.FPDFText_GetUnicode(page, index), 0x10FFFF))
 
 
 def _lines(page: Any, letters: list[str]) -> list[list[int]]:
@@ -75,14 +72,15 @@ def _lines(page: Any, letters: list[str]) -> list[list[int]]:
     return lines
 
 
-def _turns(page: Any, index: int) -> int:
+def _quarter_turns(page: Any, index: int) -> int:
     """By how many quarters the text is turned clockwise."""
     return int(round(pdfium.FPDFText_GetCharAngle(page, index) / (math.pi / 2)) % 4)
 
 
 def _baseline(page: Any, index: int) -> tuple[float, float]:
     """Where a letter's baseline is, and the letter's height."""
-    x, y, box, turns = ctypes.c_double(), ctypes.c_double(), pdfium.FS_RECTF(), _turns(page, index)
+    x, y, box = ctypes.c_double(), ctypes.c_double(), pdfium.FS_RECTF()
+    turns = _quarter_turns(page, index)
     pdfium.FPDFText_GetCharOrigin(page, index, x, y)
     pdfium.FPDFText_GetLooseCharBox(page, index, box)
     return (x if turns % 2 else y).value, _along_line(box, turns)[2]
@@ -107,7 +105,7 @@ def _glyphs(page: Any, letters: list[str], indexes: list[int]) -> list[_Glyph]:
     """Letters that follow each other from one origin are one glyph, such as a ligature."""
     glyphs: list[_Glyph] = []
     x, y, box, last_origin = ctypes.c_double(), ctypes.c_double(), pdfium.FS_RECTF(), None
-    turns = _turns(page, next(index for index in indexes if letters[index] != " "))
+    turns = _quarter_turns(page, next(index for index in indexes if letters[index] != " "))
     for index in indexes:
         letter = letters[index]
         pdfium.FPDFText_GetCharOrigin(page, index, x, y)

@@ -9,10 +9,10 @@ from operator import mul
 from PIL import Image
 
 HASHED_SIDE = 32
-_KEPT = 8
+_FREQUENCIES = 8
 _COSINES = [
     [math.cos((2 * x + 1) * u * math.pi / (2 * HASHED_SIDE)) for x in range(HASHED_SIDE)]
-    for u in range(_KEPT)
+    for u in range(_FREQUENCIES)
 ]
 
 
@@ -25,9 +25,9 @@ def fitted(width: float, height: float, side: int) -> tuple[int, int]:
 def on_white(image: Image.Image) -> Image.Image:
     if image.mode != "RGBA":
         return image
-    ground = Image.new("RGB", image.size, "white")
-    ground.paste(image, mask=image)
-    return ground
+    background = Image.new("RGB", image.size, "white")
+    background.paste(image, mask=image)
+    return background
 
 
 def as_jpeg(image: Image.Image) -> bytes:
@@ -43,7 +43,7 @@ def perceptual_hash(image: Image.Image) -> str:
     rows = [pixels[start : start + side] for start in range(0, side * side, side)]
     across = [[sum(map(mul, wave, row)) for row in rows] for wave in _COSINES]
     # Rounded, or a flat picture's hash would be the noise of floating point.
-    strengths = [round(sum(map(mul, wave, column))) for wave in _COSINES for column in across]
-    median = sorted(strengths)[len(strengths) // 2 - 1]
-    bits = sum((strength > median) << place for place, strength in enumerate(reversed(strengths)))
+    coefficients = [round(sum(map(mul, wave, column))) for wave in _COSINES for column in across]
+    median = sorted(coefficients)[len(coefficients) // 2 - 1]
+    bits = sum((value > median) << place for place, value in enumerate(reversed(coefficients)))
     return f"{bits:016x}"

@@ -21,7 +21,7 @@ _START = (
     "serve(int(parent), float(seconds), int(memory))"
 )
 #: The limit is on CPU time. This many times as long on the clock, a decoder is taken to be stuck.
-_PATIENCE = 5
+_WALL_CLOCK_FACTOR = 5
 
 
 class Limits(NamedTuple):
@@ -67,20 +67,22 @@ class _Worker:
 class DecoderPool:
     def __init__(self, size: int, limits: Limits) -> None:
         self.size, self._limits = size, limits
-        self._places = asyncio.Semaphore(size)
+        self._slots = asyncio.Semaphore(size)
         self._idle: list[_Worker] = []
 
     async def describe(self, job: Job) -> Description:
         """Waits for a free decoder. If that hangs or dies, the description's `error` says so."""
-        async with self._places:
-            worker = self._take()
+        async with self._slots:
+            worker, seconds = self._take(), self._limits.seconds
             try:
-                async with asyncio.timeout(self._limits.seconds * _PATIENCE or None):
+                async with asyncio.timeout(seconds * _WALL_CLOCK_FACTOR or None):
                     description = await worker.run(job)
             except (OSError, EOFError, DecodeError) as error:
                 status = worker.end()
-                stuck = isinstance(error, TimeoutError) or status == -signal.SIGPROF
-                return Description(error=self._too_slow() if stuck else _crashed(status))
+                if isinstance(error, TimeoutError) or status == -signal.SIGPROF:
+                    return Description(error=f"the decoder took more than {seconds:g} s")
+                cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+                return Description(error=f"the decoder crashed ({cause})")
             except BaseException:
                 worker.end()
                 raise
@@ -97,11 +99,3 @@ class DecoderPool:
                 return worker
             worker.end()
         return _Worker(self._limits)
-
-    def _too_slow(self) -> str:
-        return f"the decoder took more than {self._limits.seconds:g} s"
-
-
-def _crashed(status: int) -> str:
-    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    return f"the decoder crashed ({cause})"

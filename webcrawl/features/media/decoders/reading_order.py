@@ -75,16 +75,16 @@ def reading_order(glyphs: Sequence[str], page_is_rtl: bool) -> str:
     other = "L" if page_is_rtl else "R"
     differs = bool(strong) and strong[0] == strong[-1] == other
     if page_is_rtl != (differs and 2 * strong.count(other) > len(strong)):
-        ordered = _from_the_right(glyphs, classes)
+        ordered = _reversed_order(glyphs, classes)
     else:
         ordered = list(glyphs)
         for run in _RIGHT_TO_LEFT_RUN.finditer(classes):
             start, end = run.span()
-            ordered[start:end] = _from_the_right(glyphs[start:end], run[0])
-    return _face_brackets("".join(ordered))
+            ordered[start:end] = _reversed_order(glyphs[start:end], run[0])
+    return _orient_brackets("".join(ordered))
 
 
-def _from_the_right(glyphs: Sequence[str], classes: str) -> list[str]:
+def _reversed_order(glyphs: Sequence[str], classes: str) -> list[str]:
     ordered = list(glyphs)
     for run in _LEFT_TO_RIGHT_RUN.finditer(classes):
         start, end = run.span()
@@ -92,11 +92,11 @@ def _from_the_right(glyphs: Sequence[str], classes: str) -> list[str]:
     return ordered[::-1]
 
 
-def _face_brackets(line: str) -> str:
-    """Some writers name a mirrored bracket by its shape and some by its sense, so go by place."""
+def _orient_brackets(line: str) -> str:
+    """PDF writers disagree on whether brackets are mirrored, so judge each by its position."""
     unclosed = dict.fromkeys(_BRACKETS.values(), 0)
 
-    def face(found: re.Match[str]) -> str:
+    def orient(found: re.Match[str]) -> str:
         pair = _BRACKETS[found[0]]
         before, after = line[found.start() - 1 : found.start()], line[found.end() :][:1]
         free_before, free_after = not before.strip(), not after.strip() or after in ".,:;!?،؛؟"
@@ -104,4 +104,4 @@ def _face_brackets(line: str) -> str:
         unclosed[pair] = max(unclosed[pair] + (1 if opens else -1), 0)
         return pair[not opens]
 
-    return _BRACKET.sub(face, line)
+    return _BRACKET.sub(orient, line)

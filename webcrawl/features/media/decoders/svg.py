@@ -15,7 +15,7 @@ from webcrawl.features.media.decoders.pictures import fitted
 _LENGTH = re.compile(r"\s*((?:\d*\.)?\d+(?:e[+-]?\d{1,2})?)\s*+(px|pt|pc|mm|cm|in|em|)\s*", re.I)
 _PIXELS = {"pt": 4 / 3, "pc": 16, "mm": 96 / 25.4, "cm": 96 / 2.54, "in": 96, "em": 16}
 #: What a browser gives a drawing that states no size.
-_USUAL_SIZE = (300.0, 150.0)
+_DEFAULT_SIZE = (300.0, 150.0)
 
 
 class Drawing:
@@ -32,14 +32,14 @@ class Drawing:
             height = height or width * box[1] / box[0]
         if width and height:
             self.size = round(width), round(height)
-        self._extent = (width, height) if self.size else _USUAL_SIZE
+        self._extent = (width, height) if self.size else _DEFAULT_SIZE
 
     def render(self, side: int) -> Image.Image:
         root = self._root
         for element in root.iter(etree.Element):
             for name, value in element.items():
                 # The renderer would read a path from this machine's disk.
-                if name.endswith("href") and not _stays_inside(element.tag, value):
+                if name.endswith("href") and not _is_self_contained(element.tag, value):
                     del element.attrib[name]
         if not self._has_box:
             root.set("viewBox", "0 0 {} {}".format(*self._extent))
@@ -53,7 +53,7 @@ class Drawing:
         return Image.open(io.BytesIO(png), formats=["PNG"]).convert("RGBA")
 
 
-def _stays_inside(tag: str, address: str) -> bool:
+def _is_self_contained(tag: str, address: str) -> bool:
     if address.startswith("#"):
         return not tag.lower().endswith("image")
     return address.startswith("data:image/") and "," in address.partition("#")[0]

@@ -11,27 +11,30 @@ from pathlib import Path
 from typing import Any
 
 import av
-from av.container import InputContainer, OutputContainer
+from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from webcrawl.features.media.decoders.jobs import Description, Job
 from webcrawl.features.media.decoders.pictures import as_jpeg, fitted
 
 # Playlists and the like, which name other files, are not among these.
-_CONFINED = {
+_SAFE_OPTIONS = {
     "format_whitelist": "mov,matroska,mpeg,mpegvideo,mpegts,avi,flv,ogg,aac,mp3,ac3,eac3",
     "protocol_whitelist": "none",
 }
 #: Videos often open on black, so the poster is taken this far in.
 _POSTER_AT = 0.1
 _POSTER_PACKETS = 2000
+#: What is taken from each of a stream's tracks, by the number of tracks.
+_TYPES: dict[int, list[tuple[str, ...]]] = {1: [("video", "audio")], 2: [("video",), ("audio",)]}
+_Timed = tuple[float, Any]
 
 
 @contextmanager
 def _opened(path: str) -> Iterator[InputContainer]:
     with (
         Path(path).open("rb") as file,
-        av.open(file, "r", container_options=_CONFINED, metadata_errors="replace") as container,
+        av.open(file, "r", container_options=_SAFE_OPTIONS, metadata_errors="replace") as container,
     ):
         yield container
 
@@ -60,7 +63,7 @@ def describe(job: Job, description: Description) -> None:
         if container.duration and job.format != "mpegvideo":
             duration = container.duration / av.time_base
         else:
-            duration = _measure(job.path, stream.index)
+            duration = _measure_duration(job.path, stream.index)
         fields["duration"] = round(duration, 3)
         frame = _poster(container, stream, duration)
         width, height = frame.width * float(stream.sample_aspect_ratio or 1), frame.height
@@ -76,7 +79,7 @@ def _codec_name(stream: Any) -> str | None:
     return stream.codec_context.codec.canonical_name if stream.codec_context else None
 
 
-def _measure(path: str, index: int) -> float:
+def _measure_duration(path: str, index: int) -> float:
     """For a file that does not state its duration, such as a browser's recording."""
     with _opened(path) as container:
         stream = container.streams[index]
@@ -114,16 +117,9 @@ def _join(tracks: list[list[str]], target: str) -> None:
         # Tracks share a clock, unless one is bare audio, which has none.
         shared = max(starts) - min(starts) < 1
         delays = [start - min(starts) if shared else Fraction(0) for start in starts]
-        _write(output, list(map(_packets, tracks, chosen, delays)))
-
-
-_TYPES: dict[int, list[tuple[str, ...]]] = {1: [("video", "audio")], 2: [("video",), ("audio",)]}
-_Timed = tuple[float, Any]
-
-
-def _write(output: OutputContainer, tracks: list[Iterator[_Timed]]) -> None:
-    for _, packet in heapq.merge(*tracks, key=lambda timed: timed[0]):
-        output.mux(packet)
+        timed_packets = map(_packets, tracks, chosen, delays)
+        for _, packet in heapq.merge(*timed_packets, key=lambda timed: timed[0]):
+            output.mux(packet)
 
 
 def _packets(paths: list[str], streams: dict[str, Any], end: Fraction) -> Iterator[_Timed]:

@@ -19,7 +19,7 @@ OUT_OF_MEMORY = "the decoder ran out of memory"
 
 
 def serve(parent: int, seconds: float, memory: int) -> None:
-    threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     # A service manager signals every process, and the crawler still wants this one's answer.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.nice(5)  # fetching comes first
@@ -49,7 +49,7 @@ def describe(job: Job) -> Description:
     return description
 
 
-def _leave_with(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)
