@@ -11,7 +11,7 @@ from webcrawl.mining.miner import Miner
 from webcrawl.mining.rules import read_rules
 from webcrawl.mining.selectors import Query, Selection
 from webcrawl.mining.source import Source
-from webcrawl.mining.values import TextReader
+from webcrawl.mining.values import Text
 
 SHOP = "https://shop.example"
 FIELDS = '\n[fields]\ntitle = "h1"\n'
@@ -116,7 +116,7 @@ def test_streaming_and_the_tree_agree_on_untidy_pages():
     pieces += (
         " <table><tr><td> <td> </table> <!--c--> <script>1<2</script> &amp; &lt;i&gt; ي one two"
     )
-    chance, every, found = random.Random(5), TextReader(all=True), 0
+    chance, every, found = random.Random(5), Text(all=True), 0
 
     def texts(columns, rows):
         """Misplaced tags can leave a space in one reading that the other lacks."""

@@ -14,16 +14,16 @@ if TYPE_CHECKING:
     from webcrawl.mining.loaders import Loader as Loader
     from webcrawl.mining.numbers import parse_number as parse_number
     from webcrawl.mining.prices import parse_price as parse_price
-    from webcrawl.mining.processors import Date as Date
-    from webcrawl.mining.processors import DateTime as DateTime
-    from webcrawl.mining.processors import Html as Html
-    from webcrawl.mining.processors import Image as Image
-    from webcrawl.mining.processors import Integer as Integer
-    from webcrawl.mining.processors import Number as Number
-    from webcrawl.mining.processors import Price as Price
-    from webcrawl.mining.processors import Text as Text
-    from webcrawl.mining.processors import Url as Url
     from webcrawl.mining.spider import MiningSpider as MiningSpider
+    from webcrawl.mining.values import Date as Date
+    from webcrawl.mining.values import DateTime as DateTime
+    from webcrawl.mining.values import Html as Html
+    from webcrawl.mining.values import Image as Image
+    from webcrawl.mining.values import Integer as Integer
+    from webcrawl.mining.values import Number as Number
+    from webcrawl.mining.values import Price as Price
+    from webcrawl.mining.values import Text as Text
+    from webcrawl.mining.values import Url as Url
 
 _NAMES = {
     "context": "Context UnreadableError",
@@ -31,7 +31,7 @@ _NAMES = {
     "loaders": "Loader",
     "numbers": "parse_number",
     "prices": "parse_price",
-    "processors": "Date DateTime Html Image Integer Number Price Text Url",
+    "values": "Date DateTime Html Image Integer Number Price Text Url",
     "spider": "MiningSpider",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

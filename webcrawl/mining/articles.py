@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from webcrawl.mining.context import Context
-from webcrawl.mining.processors import Processor, Text
+from webcrawl.mining.context import Complain, Context
 from webcrawl.mining.source import Source
 from webcrawl.mining.structured import is_a
+from webcrawl.mining.values import Reader, Text
 
 _LEAD_IN = re.compile(
     r"^(?:(?:written |posted )?by|author|von|par|por|نویسنده|خبرنگار|نوشته|به قلم)(?: ?: ?| )",
@@ -58,15 +58,13 @@ def without_site_name(headline: str | None, headings: list[str] | None) -> str |
 
 
 @dataclass(frozen=True, kw_only=True)
-class Byline(Processor):
+class Byline(Reader):
     """Authors' names, joined by commas, without "By" and without links to their profiles."""
 
     #: Later matches are other articles' authors.
     first: bool = False
 
-    def read(
-        self, matches: Iterable[Any], context: Context, complain: Callable[[str, str], None]
-    ) -> str | None:
+    def read(self, matches: Iterable[Any], context: Context, complain: Complain) -> str | None:
         texts = _NAMES.read(islice(matches, 50), context, complain) or ()
         names = [_LEAD_IN.sub("", text) for text in texts if len(text) <= _LONGEST_NAME]
         names = [name for name in dict.fromkeys(names) if not _NOT_A_NAME.search(name)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -13,9 +14,11 @@ if TYPE_CHECKING:
 
 #: Longer text is not one number, price or date.
 LONGEST_VALUE = 500
+#: Is told of each text that cannot be read, and the reason.
+Complain = Callable[[str, str], None]
 
 _COUNTRY_DOMAIN = re.compile(r"https?://[^/]*\.([a-z]{2})(?::\d+)?(?:/|$)")
-_SOLD_WORLDWIDE = frozenset("ai cc co eu fm gg io ly me sh so to tv ws".split())  # noqa: SIM905
+_GENERIC_DOMAINS = frozenset("ai cc co eu fm gg io ly me sh so to tv ws".split())  # noqa: SIM905
 _REGION = re.compile(r"-([A-Za-z]{2})(?:-|$)")
 
 
@@ -61,7 +64,7 @@ class Context:
         if self.locale and (region := _REGION.search(self.locale.replace("_", "-"))):
             return region[1].upper()
         domain = _COUNTRY_DOMAIN.match(self.base or "")
-        if domain is None or domain[1] in _SOLD_WORLDWIDE:
+        if domain is None or domain[1] in _GENERIC_DOMAINS:
             return None
         return "GB" if domain[1] == "uk" else domain[1].upper()
 

@@ -171,14 +171,15 @@ def _with_century(
             year, day = max(first, third), min(first, third)
             return (year + 1000 if year > 99 else year + 1300), second, day
     elif (order := _field_order(context)) == "ymd":
-        return _recent(first), second, third
+        return _full_year(first), second, third
     elif order:
         day_first = _is_day_first(first, second, mark, context)
-        return (_recent(third), second, first) if day_first else (_recent(third), first, second)
+        day, month = (first, second) if day_first else (second, first)
+        return _full_year(third), month, day
     raise UnreadableError("the year has two digits and could be at either end")
 
 
-def _recent(year: int) -> int:
+def _full_year(year: int) -> int:
     """The POSIX reading of a year of two digits."""
     return year + (2000 if year < 69 else 1900)
 
@@ -199,9 +200,8 @@ def _named_days(line: str, context: Context) -> Iterator[date]:
             elif (len(year) == 4 or "-" in line) and (
                 month := gregorian_month(word, context.language)
             ):
-                gregorian.append(
-                    date(number if len(year) == 4 else _recent(number), month, int(day))
-                )
+                number = number if len(year) == 4 else _full_year(number)
+                gregorian.append(date(number, month, int(day)))
         if solar or gregorian:
             yield from solar + gregorian
             return
@@ -223,9 +223,8 @@ def _relative(line: str, has_clock: bool, context: Context, zone: tzinfo | None)
     settings = {"PARSERS": ["relative-time"], "RELATIVE_BASE": base, "TIMEZONE": "UTC"}
     found = _by_dateparser(line, languages, settings)
     # A bare length of time, such as "5 min", points either way.
-    if not found or found != _by_dateparser(
-        line, languages, {**settings, "PREFER_DATES_FROM": "future"}
-    ):
+    forwards = {**settings, "PREFER_DATES_FROM": "future"}
+    if not found or found != _by_dateparser(line, languages, forwards):
         raise UnreadableError("no date")
     if has_clock:
         return found if found.tzinfo else found.replace(tzinfo=zone)

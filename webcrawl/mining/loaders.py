@@ -12,13 +12,14 @@ from parsel import Selector
 from scrapy.loader import ItemLoader
 
 from webcrawl.mining.context import Markup
-from webcrawl.mining.processors import FIELD, Price, Processor, Text
 from webcrawl.mining.responses import source_of
 from webcrawl.mining.selectors import Budget
 from webcrawl.mining.source import Source
-from webcrawl.mining.values import columns
+from webcrawl.mining.values import FIELD, Price, Text, columns
 
-_TEXT, _AS_IT_IS = Text(), Identity()
+_Step = Callable[..., Any]
+
+_TEXT, _IDENTITY = Text(), Identity()
 #: All matches are copied out, and on a real page `div` can repeat it dozens of times.
 _MOST_COPIES = 64
 
@@ -34,7 +35,7 @@ class Loader(ItemLoader):
     """
 
     default_item_class = dict
-    default_input_processor = _AS_IT_IS
+    default_input_processor = _IDENTITY
     default_output_processor = staticmethod(_first)
 
     def __init__(self, *args: Any, **context: Any) -> None:
@@ -50,48 +51,46 @@ class Loader(ItemLoader):
         return source_of(response)
 
     def add_data(
-        self, field_name: str, path: str, *processors: Callable[..., Any], re: str | None = None
+        self, field_name: str, path: str, *processors: _Step, re: str | None = None
     ) -> Self:
         """From JSON-LD or microdata, by a path such as "Product.offers.price"."""
         found = _Selected(self._page.data.select(path))
         return self.add_value(field_name, found, *processors, re=re)
 
     def add_meta(
-        self, field_name: str, name: str, *processors: Callable[..., Any], re: str | None = None
+        self, field_name: str, name: str, *processors: _Step, re: str | None = None
     ) -> Self:
         """From Open Graph or any other meta tag, by a name such as "og:title"."""
         return self.add_value(field_name, _Selected(self._page.data.meta(name)), *processors, re=re)
 
-    def add_regex(self, field_name: str, pattern: str, *processors: Callable[..., Any]) -> Self:
+    def add_regex(self, field_name: str, pattern: str, *processors: _Step) -> Self:
         """From the page's source, such as its scripts: the first group of each match."""
         page = self._page
         found = Text(regex=pattern, all=True).find(page.html, page.complaints_about(field_name))
         return self.add_value(field_name, _Selected(found), *processors)
 
     def add_value(
-        self, field_name: str | None, value: Any, *processors: Callable[..., Any], **options: Any
+        self, field_name: str | None, value: Any, *processors: _Step, **options: Any
     ) -> Self:
-        return super().add_value(
-            field_name, value, *self._prepare(field_name, value, processors), **options
-        )
+        processors = self._prepare(field_name, value, processors)
+        return super().add_value(field_name, value, *processors, **options)
 
     def replace_value(
-        self, field_name: str | None, value: Any, *processors: Callable[..., Any], **options: Any
+        self, field_name: str | None, value: Any, *processors: _Step, **options: Any
     ) -> Self:
-        return super().replace_value(
-            field_name, value, *self._prepare(field_name, value, processors), **options
-        )
+        processors = self._prepare(field_name, value, processors)
+        return super().replace_value(field_name, value, *processors, **options)
 
     def _prepare(
-        self, name: str | None, value: Any, processors: tuple[Callable[..., Any], ...]
-    ) -> tuple[Callable[..., Any], ...]:
+        self, name: str | None, value: Any, processors: tuple[_Step, ...]
+    ) -> tuple[_Step, ...]:
         self.context[FIELD] = name
         if not name:
             return processors
         declared = self.get_input_processor(name)
         is_price = any(isinstance(step, Price) for step in (*processors, declared))
         self._asked[name] = self._asked.get(name, False) or is_price
-        if processors or declared is not _AS_IT_IS:
+        if processors or declared is not _IDENTITY:
             return processors
         if type(value) is _Selected:
             own_output = self.get_output_processor(name) is not _first
@@ -103,10 +102,7 @@ class Loader(ItemLoader):
         declared = ItemAdapter.get_field_names_from_class(type(self.item))
         for name in dict.fromkeys([*self._asked, *self._values]):
             value = self.get_output_value(name) if self._values.get(name) else None
-            found = columns(name, value)
-            if self._asked.get(name):
-                found.setdefault(f"{name}_currency", None)
-            for column, cell in found.items():
+            for column, cell in columns(name, value, is_price=self._asked.get(name, False)).items():
                 wanted = column == name or declared is None or column in declared
                 if wanted and (cell is not None or column not in item):
                     item[column] = cell
@@ -144,5 +140,4 @@ def _as_match(selector: Selector) -> str:
 
 def _each_as_text(matches: list[str], loader_context: Any) -> list[str]:
     """For a field with an output processor of its own, such as Join, which needs every match."""
-    every: Processor = Text(all=True)
-    return next(iter(every(matches, loader_context)), [])
+    return next(iter(Text(all=True)(matches, loader_context)), [])

@@ -12,7 +12,7 @@ from webcrawl.mining.rules import Field, Rules
 from webcrawl.mining.selectors import Columns, Query, Selection
 from webcrawl.mining.source import Source
 from webcrawl.mining.text import links_in
-from webcrawl.mining.values import PriceReader, columns
+from webcrawl.mining.values import Price, columns
 from webcrawl.urls import resolve_all
 
 
@@ -24,13 +24,18 @@ class Mined(NamedTuple):
 
 
 class Miner:
+    """Turns a page into items and links, running all of the rules' selectors in one pass."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         follow = rules.follow or ()
         on_page, in_rows = list(follow), list[Query]()
         #: Each field's sources, with a column's number in place of each selector.
         self._sources: dict[str, list[int | tuple[str, str]]] = {}
+        #: Every column, in order, so that all items have the same ones.
+        self._blank: dict[str, Any] = {"url": None}
         for field in rules.fields:
+            self._blank |= columns(field.name, None, is_price=isinstance(field.reader, Price))
             queries = on_page if field.on_page else in_rows
             self._sources[field.name] = sources = []
             for source in field.sources or (() if field.on_page else [Query(".", "xpath")]):
@@ -38,11 +43,6 @@ class Miner:
                 queries += [source] if isinstance(source, Query) else []
         self.selection = Selection(on_page, rules.container, in_rows)
         self._links_only = Selection(follow, None, ())
-        self._blank: dict[str, Any] = {"url": None}
-        for field in rules.fields:
-            self._blank[field.name] = None
-            if isinstance(field.reader, PriceReader):
-                self._blank[f"{field.name}_currency"] = None
 
     def wants(self, url: str) -> bool:
         pages = self._rules.pages

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from decimal import Decimal
+from math import prod
 from typing import NamedTuple
 
 from webcrawl import persian
@@ -58,13 +59,10 @@ def prepare(text: str) -> tuple[str, bool]:
 
 
 def find_figures(line: str) -> list[Figure]:
-    figures = []
-    for found in _FIGURE.finditer(line):
-        scale = 1
-        for word in _SCALE_WORD.findall(found[2]):
-            scale *= _SCALES[word]
-        figures.append(Figure(found[1], scale, *found.span()))
-    return figures
+    return [
+        Figure(found[1], prod(_SCALES[w] for w in _SCALE_WORD.findall(found[2])), *found.span())
+        for found in _FIGURE.finditer(line)
+    ]
 
 
 def join_parts(line: str, figures: list[Figure]) -> list[list[Figure]]:
@@ -79,12 +77,16 @@ def join_parts(line: str, figures: list[Figure]) -> list[list[Figure]]:
     return numbers
 
 
-def is_negative(line: str, figure: Figure) -> bool:
-    return bool(_MINUS.search(line, 0, figure.start))
+def is_negative(line: str, start: int) -> bool:
+    return bool(_MINUS.search(line, 0, start))
 
 
-def read_figure(figure: Figure, context: Context, is_persian: bool, grouping: str = "") -> Decimal:
+def read_parts(parts: list[Figure], context: Context, is_persian: bool, grouping: str) -> Decimal:
     """`grouping` holds the marks that are known to group thousands here."""
+    return sum((_read_figure(part, context, is_persian, grouping) for part in parts), Decimal())
+
+
+def _read_figure(figure: Figure, context: Context, is_persian: bool, grouping: str) -> Decimal:
     digits = figure.digits
     if len(digits) > _LONGEST_FIGURE or figure.scale > 10**15:
         raise UnreadableError("too many digits")
@@ -134,10 +136,8 @@ def parse_number(text: str, context: Context = UNKNOWN, grouping: str = "") -> i
     if len(numbers) != 1:
         raise UnreadableError("more than one number" if numbers else "no number")
     first = numbers[0][0]
-    value = sum(
-        (read_figure(part, context, is_persian, grouping) for part in numbers[0]), Decimal()
-    )
+    value = read_parts(numbers[0], context, is_persian, grouping)
     # Laid out right to left, a minus sign is often typed after its number.
     trailing_minus = is_persian and line[first.end :] == "-"
-    negative = is_negative(line, first) or trailing_minus or line[: first.start].endswith("منفی ")
-    return plain(-value if negative else value)
+    leading_minus = is_negative(line, first.start) or line[: first.start].endswith("منفی ")
+    return plain(-value if leading_minus or trailing_minus else value)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from decimal import Decimal
 from typing import NamedTuple
 
 from webcrawl.mining.context import UNKNOWN, Context, UnreadableError
@@ -15,7 +14,7 @@ from webcrawl.mining.numbers import (
     join_parts,
     plain,
     prepare,
-    read_figure,
+    read_parts,
 )
 
 _FREE = re.compile(r"(?:free|gratis|gratuit|kostenlos|رایگان|مجانی|مجانا)[.!]?", re.IGNORECASE)
@@ -56,11 +55,7 @@ class _Offer(NamedTuple):
     end: int
 
 
-def parse_price(
-    text: str,
-    context: Context = UNKNOWN,
-    currency: str | None = None,
-) -> Money:
+def parse_price(text: str, context: Context = UNKNOWN, currency: str | None = None) -> Money:
     """The one price, or range of prices, in `text`. Raises UnreadableError.
 
     `currency` is for text that names none, or has a sign that several currencies share.
@@ -68,7 +63,7 @@ def parse_price(
     line, is_persian = prepare(text)
     if _FREE.fullmatch(line):
         return Money(0, currency)
-    offers = _current(line, _find_offers(line))
+    offers = _current_prices(line, _find_offers(line))
     if not offers:
         raise UnreadableError("no price")
     signs = [sign for offer in offers for sign in offer.signs]
@@ -79,10 +74,7 @@ def parse_price(
     code = _one_currency(signs, context, currency)
     is_range = len(offers) == 2 and _is_range(line, *offers)
     grouping = _GROUPING.get(code or "", "")
-    amounts = [
-        sum((read_figure(part, context, is_persian, grouping) for part in offer.parts), Decimal())
-        for offer in offers
-    ]
+    amounts = [read_parts(offer.parts, context, is_persian, grouping) for offer in offers]
     if is_range:
         low, high = amounts
         scale = offers[1].parts[0].scale
@@ -94,9 +86,8 @@ def parse_price(
     if len(set(amounts)) > 1:
         raise UnreadableError("more than one price")
     first = offers[0]
-    negative = is_negative(line, first.parts[0]._replace(start=first.start)) or (
-        line[first.start : first.parts[0].start].endswith("-")
-    )
+    minus_after_sign = line[first.start : first.parts[0].start].endswith("-")
+    negative = minus_after_sign or is_negative(line, first.start)
     return Money(plain(-amounts[0] if negative else amounts[0]), code)
 
 
@@ -149,7 +140,7 @@ def _is_range(line: str, low: _Offer, high: _Offer) -> bool:
     return bool(_RANGE.fullmatch(line[low.end : high.start].strip()))
 
 
-def _current(line: str, offers: list[_Offer]) -> list[_Offer]:
+def _current_prices(line: str, offers: list[_Offer]) -> list[_Offer]:
     """Leave out quantities, old prices and savings."""
     if len(offers) == 1:
         is_saving = _IS_A_SAVING.search(line, 0, offers[0].start)

@@ -12,9 +12,9 @@ from webcrawl.mining.currencies import TOMAN, currency_code
 from webcrawl.mining.prices import Money
 from webcrawl.mining.source import Source
 from webcrawl.mining.structured import Node, is_a
-from webcrawl.mining.values import ImageReader, PriceReader, Reader, TextReader, UrlReader
+from webcrawl.mining.values import Image, Price, Reader, Text, Url
 
-_TEXT, _URL, _IMAGE = TextReader(), UrlReader(), ImageReader()
+_TEXT, _URL, _IMAGE = Text(), Url(), Image()
 _AVAILABILITY = {
     **{name.lower(): name for name in (
         "BackOrder", "Discontinued", "InStock", "InStoreOnly", "LimitedAvailability",
@@ -24,7 +24,7 @@ _AVAILABILITY = {
     **dict.fromkeys(("oos", "unavailable", "ناموجود", "اتمامموجودی"), "OutOfStock"),
     "availablefororder": "BackOrder",
 }  # fmt: skip
-_GONE = ("OutOfStock", "SoldOut", "Discontinued")
+_UNAVAILABLE = ("OutOfStock", "SoldOut", "Discontinued")
 _GTINS = ("gtin", "gtin13", "gtin14", "gtin12", "gtin8", "isbn")
 _OLD_PRICES = re.compile("ListPrice|StrikethroughPrice|MSRP|SRP|InvoicePrice")
 #: Open Graph's names for a product's properties.
@@ -52,9 +52,7 @@ def find_products(page: Source) -> list[dict[str, Any]]:
         offered = [row for row in rows if row["price"] is not None or row["availability"]]
         if any(row["price"] is not None for row in offered):
             if len(offered) == len(unpriced) == 1:
-                return [
-                    {key: unpriced[0][key] if v is None else v for key, v in offered[0].items()}
-                ]
+                return [unpriced[0] | {key: v for key, v in offered[0].items() if v is not None}]
             return offered
         unpriced = unpriced or offered or rows
     return [row for row in unpriced if row["name"]]
@@ -63,7 +61,7 @@ def find_products(page: Source) -> list[dict[str, Any]]:
 def _descriptions(page: Source) -> Iterator[list[Node]]:
     """The page's products in JSON-LD, then in microdata, then in Open Graph."""
     for nodes in page.data.syntaxes():
-        yield _subjects(page, nodes)
+        yield _main_products(page, nodes)
     tags: Node = {
         key: [value for name in names for value in page.data.meta(name)]
         for key, names in _OPEN_GRAPH.items()
@@ -72,7 +70,7 @@ def _descriptions(page: Source) -> Iterator[list[Node]]:
         yield [tags]
 
 
-def _subjects(page: Source, nodes: list[Node]) -> list[Node]:
+def _main_products(page: Source, nodes: list[Node]) -> list[Node]:
     """Leave out the tiles of a listing and related products: they have pages of their own."""
     data = page.data
     main = [entity for node in nodes for entity in data.nodes(node, "mainEntity")]
@@ -82,10 +80,8 @@ def _subjects(page: Source, nodes: list[Node]) -> list[Node]:
     if len(products) < 2:
         return products
     here = {_without_query(url) for url in (page.url, page.canonical) if url}
-    urls = [_Product(page, node).read(_URL, "url", [node]) for node in products]
-    return [
-        n for n, url in zip(products, urls, strict=True) if not url or _without_query(url) in here
-    ]
+    urls = [(node, _Product(page, node).read(_URL, "url", [node])) for node in products]
+    return [node for node, url in urls if not url or _without_query(url) in here]
 
 
 def _without_query(url: str) -> str:
@@ -127,7 +123,7 @@ class _Product:
         quotes = [(self._price(offer), self._availability(offer)) for offer in offers]
         # Of several sellers, the cheapest that has it in stock.
         priced = [(money, state) for money, state in quotes if money]
-        priced = [quote for quote in priced if quote[1] not in _GONE] or priced
+        priced = [quote for quote in priced if quote[1] not in _UNAVAILABLE] or priced
         priced = [quote for quote in priced if quote[0].currency == priced[0][0].currency]
         money, availability = (
             min(priced, key=lambda q: q[0].amount) if priced else (quotes or [(None, None)])[0]
@@ -161,12 +157,11 @@ class _Product:
         currency = sign and currency_code(persian.fold(sign), self._page.context)
         if sign and not currency:
             self._page.complaints_about("currency")(sign, "not a currency")
-        reader = PriceReader(currency=currency)
-        money: Money | None = self.read(reader, "price", nodes) or self.read(
-            reader, "lowPrice", nodes
-        )
+        reader = Price(currency=currency)
+        money: Money | None = self.read(reader, "price", nodes)
+        money = money or self.read(reader, "lowPrice", nodes)
         # Shops write a price of 0 for what they cannot sell.
-        if money is None or (money.amount == 0 and self._availability(offer) in _GONE):
+        if money is None or (money.amount == 0 and self._availability(offer) in _UNAVAILABLE):
             return None
         high = self.read(reader, "highPrice", nodes)
         return money._replace(up_to=high.amount) if high else money

@@ -9,7 +9,7 @@ import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -24,15 +24,15 @@ from webcrawl.mining.selectors import Query
 
 LARGEST_FILE = 1_000_000
 TYPES: dict[str, type[values.Reader]] = {
-    "text": values.TextReader,
-    "html": values.HtmlReader,
-    "number": values.NumberReader,
-    "integer": values.IntegerReader,
-    "price": values.PriceReader,
-    "date": values.DateReader,
-    "datetime": values.DateTimeReader,
-    "url": values.UrlReader,
-    "image": values.ImageReader,
+    "text": values.Text,
+    "html": values.Html,
+    "number": values.Number,
+    "integer": values.Integer,
+    "price": values.Price,
+    "date": values.Date,
+    "datetime": values.DateTime,
+    "url": values.Url,
+    "image": values.Image,
 }
 _KEYS = ("seeds", *arguments.BOUNDS, "follow", "pages", "container", "locale", "timezone", "fields")
 _SOURCES = ("css", "xpath", "data", "meta")
@@ -65,10 +65,6 @@ class Rules:
     digest: str
 
 
-class _MistakeError(Exception):
-    pass
-
-
 def is_inline(spec: str) -> bool:
     return "\n" in spec
 
@@ -87,7 +83,7 @@ def read_rules(spec: str) -> Rules:
         raise UserError(f"{name} is nested too deeply") from None
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{name} is not TOML: {error}{_hint(str(error), text)}") from None
-    except (_MistakeError, UserError) as error:
+    except UserError as error:
         raise UserError(f"{name}: {error}") from None
 
 
@@ -102,7 +98,7 @@ def _read_text(path: Path) -> str:
     with path.open(encoding="utf-8-sig") as file:
         text = file.read(LARGEST_FILE + 1)
     if len(text) > LARGEST_FILE:
-        raise _MistakeError(f"it is longer than {LARGEST_FILE:,} characters")
+        raise UserError(f"it is longer than {LARGEST_FILE:,} characters")
     return text
 
 
@@ -113,19 +109,21 @@ def _rules(table: dict[str, Any], folder: Path) -> Rules:
     if "container" in table:
         container = _query("container", _text("container", table["container"]))
         if re.search(r"::(?:text|attr\([^()]*\))\s*$|/(?:@[\w-]+|text\(\))\s*$", container.text):
-            raise _MistakeError("container must select elements, not their text or attributes")
+            raise UserError("container must select elements, not their text or attributes")
     if not isinstance(table.get("fields"), dict) or not table["fields"]:
-        raise _MistakeError('fields is missing: add [fields] and a line such as title = "h1"')
+        raise UserError('fields is missing: add [fields] and a line such as title = "h1"')
     fields = [_field(name, spec, shared, container) for name, spec in table["fields"].items()]
     for field in fields:
-        if isinstance(field.reader, values.PriceReader):
+        if isinstance(field.reader, values.Price):
             for taken in {f"{field.name}_currency", f"{field.name}_max"} & table["fields"].keys():
-                raise _MistakeError(f"fields.{taken} is a column of the price {field.name}")
+                raise UserError(f"fields.{taken} is a column of the price {field.name}")
     shaping = {k: v for k, v in table.items() if k not in ("seeds", *arguments.BOUNDS)}
     return Rules(
         _arguments(table, folder),
         _follow(table.get("follow", True)),
-        arguments.pattern("pages", _either("pages", table["pages"])) if "pages" in table else None,
+        arguments.pattern("pages", _as_regex("pages", table["pages"]))
+        if "pages" in table
+        else None,
         container,
         tuple(fields),
         xxh3_64_hexdigest(msgspec.json.encode(shaping, order="sorted")),
@@ -135,7 +133,7 @@ def _rules(table: dict[str, Any], folder: Path) -> Rules:
 def _arguments(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     found = {key: table[key] for key in arguments.BOUNDS if key in table}
     for key in found.keys() & {"allow", "deny"}:
-        found[key] = _either(key, found[key])
+        found[key] = _as_regex(key, found[key])
     _text("scope", found.get("scope", "domain"))
     arguments.read_bounds(found, "domain")
     if seeds := _texts("seeds", table.get("seeds", [])):
@@ -155,18 +153,18 @@ def _field(name: str, spec: Any, shared: dict[str, Any], container: Query | None
     key = f"fields.{name}"
     if not isinstance(spec, dict):
         if name in ("seeds", "follow", "container", *arguments.BOUNDS[3:]):
-            raise _MistakeError(f"{key}: move {name} above [fields], or give it as a table")
+            raise UserError(f"{key}: move {name} above [fields], or give it as a table")
         queries = tuple(_query(key, text) for text in _texts(key, spec))
         if not queries:
-            raise _MistakeError(f"{key} has no selector")
-        return Field(name, values.TextReader(**shared), queries, False, container is None)
+            raise UserError(f"{key} has no selector")
+        return Field(name, values.Text(**shared), queries, False, container is None)
     _check_keys(spec, _FIELD_KEYS, f"{key}.")
     kind = arguments.choice(f"{key}.type", _text(f"{key}.type", spec.get("type", "text")), TYPES)
     accepted = {field.name for field in dataclasses.fields(TYPES[kind])}
     given = {k: _option(f"{key}.{k}", k, v) for k, v in spec.items() if k in (*_OPTIONS, *_FLAGS)}
     required, on_page = given.pop("required", False), given.pop("page", False) or not container
     for option in given.keys() - accepted:
-        raise _MistakeError(f"{key}.{option} does not apply to the type {kind}")
+        raise UserError(f"{key}.{option} does not apply to the type {kind}")
     sources = [
         _source(f"{key}.{source}", source, text)
         for source in spec
@@ -174,22 +172,22 @@ def _field(name: str, spec: Any, shared: dict[str, Any], container: Query | None
         for text in _texts(f"{key}.{source}", spec[source])
     ]
     if not sources and "regex" not in spec:
-        raise _MistakeError(f"{key} needs one of css, xpath, regex, data or meta")
+        raise UserError(f"{key} needs one of css, xpath, regex, data or meta")
     return Field(name, TYPES[kind](**{**shared, **given}), tuple(sources), required, on_page)
 
 
 def _source(key: str, kind: str, text: str) -> Query | tuple[str, str]:
     if kind == "data" and not re.fullmatch(r"\w+(?:\.[\w@-]+)+", text):
-        raise _MistakeError(f"{key} must be a type and its properties, as in Product.offers.price")
+        raise UserError(f"{key} must be a type and its properties, as in Product.offers.price")
     if kind in ("data", "meta"):
         return kind, text
-    return _checked(key, Query(text, "css" if kind == "css" else "xpath"))
+    return _query(key, text, "css" if kind == "css" else "xpath")
 
 
 def _option(key: str, name: str, value: Any) -> Any:
     if name in _FLAGS:
         if not isinstance(value, bool):
-            raise _MistakeError(f"{key} must be true or false, without quotes")
+            raise UserError(f"{key} must be true or false, without quotes")
         return value
     if name == "join" and isinstance(value, str):
         return value
@@ -197,18 +195,18 @@ def _option(key: str, name: str, value: Any) -> Any:
     if name == "regex":
         arguments.pattern(key, text)
     elif name == "locale" and not (text.isascii() and Context(text).conventions):
-        raise _MistakeError(f"{key}: {text!r} is not a language tag, such as fa or en-GB")
+        raise UserError(f"{key}: {text!r} is not a language tag, such as fa or en-GB")
     elif name == "currency":
         if (code := currency_code(text, Context())) is None:
-            raise _MistakeError(f"{key}: {text!r} is not a currency code, such as EUR or IRT")
+            raise UserError(f"{key}: {text!r} is not a currency code, such as EUR or IRT")
         return code
     elif name == "timezone":
         try:
             ZoneInfo(text)
         except (KeyError, ValueError, OSError):
-            raise _MistakeError(f"{key}: {text!r} is not a zone, such as Asia/Tehran") from None
+            raise UserError(f"{key}: {text!r} is not a zone, such as Asia/Tehran") from None
     elif name == "format" and (bad := re.search(r"^[^%]*$|%[^aAbBcdfGHIjmMpSuUVwWxXyYzZ%]", text)):
-        raise _MistakeError(f"{key}: {bad[0]!r} is not a strptime format, such as %d/%m/%Y")
+        raise UserError(f"{key}: {bad[0]!r} is not a strptime format, such as %d/%m/%Y")
     return text
 
 
@@ -217,36 +215,32 @@ def _check_keys(table: Mapping[str, Any], known: Collection[str], prefix: str) -
         if key not in known:
             close = difflib.get_close_matches(key.lower(), known, 1)
             hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
-            raise _MistakeError(f"there is no key {prefix + key!r}: {hint}")
+            raise UserError(f"there is no key {prefix + key!r}: {hint}")
 
 
 def _text(key: str, value: Any) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise _MistakeError(f"{key} must be text in quotes, not {value!r}")
+        raise UserError(f"{key} must be text in quotes, not {value!r}")
     if "\b" in value:
-        raise _MistakeError(f"{key}: in double quotes \\b is a backspace. Use 'single quotes'.")
+        raise UserError(f"{key}: in double quotes \\b is a backspace. Use 'single quotes'.")
     return value
 
 
 def _texts(key: str, value: Any) -> list[str]:
-    return [
-        _text(key, member).strip() for member in (value if isinstance(value, list) else [value])
-    ]
+    members = value if isinstance(value, list) else [value]
+    return [_text(key, member).strip() for member in members]
 
 
-def _either(key: str, value: Any) -> str:
+def _as_regex(key: str, value: Any) -> str:
     patterns = _texts(key, value)
     return patterns[0] if len(patterns) == 1 else "|".join(f"(?:{p})" for p in patterns)
 
 
-def _query(key: str, text: str) -> Query:
-    return _checked(key, Query.of(text))
-
-
-def _checked(key: str, query: Query) -> Query:
+def _query(key: str, text: str, syntax: Literal["css", "xpath"] | None = None) -> Query:
+    query = Query(text, syntax) if syntax else Query.of(text)
     try:
         query.compile()
     except ValueError as error:
-        syntax = "a CSS selector" if query.syntax == "css" else "an XPath"
-        raise _MistakeError(f"{key}: {query.text!r} is not {syntax}: {error}") from None
+        wanted = "a CSS selector" if query.syntax == "css" else "an XPath"
+        raise UserError(f"{key}: {query.text!r} is not {wanted}: {error}") from None
     return query

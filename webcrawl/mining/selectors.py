@@ -141,10 +141,10 @@ def _can_stream(
 ) -> bool:
     queries = [*on_page, *in_rows, *([container] if container else [])]
     # frostwork tells the two syntaxes apart by how they start, unless all are of one.
-    named = [query.text for query in in_rows]
-    groups = [(container.text, {str(n): text for n, text in enumerate(named)})] if container else []
     if any(Query.of(query.text) != query for query in queries):
         return False
+    named = {str(number): query.text for number, query in enumerate(in_rows)}
+    groups = [(container.text, named)] if container else []
     return frostwork.check([query.text for query in on_page], groups).ok
 
 

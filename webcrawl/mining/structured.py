@@ -13,7 +13,7 @@ from frostwork import Page
 
 from webcrawl.extraction.native import guarded
 from webcrawl.extraction.tokens import decode_entities
-from webcrawl.mining.context import Data, Markup, PageTooCostlyError
+from webcrawl.mining.context import Complain, Data, Markup, PageTooCostlyError
 
 #: Each property has a list of values, which are nodes, strings or elements.
 Node = dict[str, list[Any]]
@@ -28,9 +28,9 @@ _DEEPEST = 40
 _MOST_STEPS = 300_000
 _CHARACTERS_PER_STEP = 30
 # A quote ends a string only where JSON could go on: templates often leave inner ones unescaped.
-_GOES_ON = r'\s*+(?:[:\]}]|/[/*]|,\s*+(?:["{\[\]},/]|\Z)|\Z)|\s++"'
-_SLIPS = re.compile(
-    rf'"((?:[^"\\]++|\\.|"(?!{_GOES_ON}))*+)"?'
+_JSON_CONTINUES = r'\s*+(?:[:\]}]|/[/*]|,\s*+(?:["{\[\]},/]|\Z)|\Z)|\s++"'
+_JSON_FAULTS = re.compile(
+    rf'"((?:[^"\\]++|\\.|"(?!{_JSON_CONTINUES}))*+)"?'
     r"|//[^\n]*+|/\*.*?(?:\*/|\Z)|<!--|-->|<!\[CDATA\[|\]\]>|,(?=\s*+[]},])",
     re.DOTALL,
 )
@@ -60,9 +60,7 @@ _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=_decimal)
 
 
 class StructuredData:
-    def __init__(
-        self, html: str, tree: Callable[[], Any], complain: Callable[[str, str], None]
-    ) -> None:
+    def __init__(self, html: str, tree: Callable[[], Any], complain: Complain) -> None:
         found = guarded(_SCHEMA.extract, html).to_dict()
         self._html, self._tree, self._steps = html, tree, 0
         self._meta: dict[str, list[Data]] = {}
@@ -192,7 +190,7 @@ def _read_json(script: str) -> list[Any]:
         pass
     if '"' not in script:
         script = decode_entities(script)
-    script = _SLIPS.sub(_mend, script)
+    script = _JSON_FAULTS.sub(_mend, script)
     values, position = [], 0
     while start := _NEXT_VALUE.search(script, position):
         value, position = _DECODER.raw_decode(script, start.start())
@@ -200,10 +198,10 @@ def _read_json(script: str) -> list[Any]:
     return values
 
 
-def _mend(slip: re.Match[str]) -> str:
-    if slip[1] is None:
+def _mend(fault: re.Match[str]) -> str:
+    if fault[1] is None:
         return ""
-    return '"' + _ESCAPE.sub(lambda found: found[1] or found[2] or "\\" + found[0], slip[1]) + '"'
+    return '"' + _ESCAPE.sub(lambda found: found[1] or found[2] or "\\" + found[0], fault[1]) + '"'
 
 
 def _read_microdata(root: Any) -> list[Node]:

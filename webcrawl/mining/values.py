@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -12,16 +12,19 @@ from typing import Any
 
 from webcrawl import persian
 from webcrawl.extraction.tokens import decode_attribute
-from webcrawl.mining.context import Context, Data, Markup, UnreadableError
+from webcrawl.mining.context import UNKNOWN, Complain, Context, Data, Markup, UnreadableError
 from webcrawl.mining.dates import parse_date, parse_datetime
 from webcrawl.mining.numbers import parse_number
 from webcrawl.mining.prices import Money, parse_price
 from webcrawl.mining.text import clean, html_text, links_in, start_tags
 from webcrawl.urls import normalize
 
+#: `Loader` puts the name of the field that it is loading in its context, under this key.
+FIELD = "webcrawl_field"
 #: A pattern that backtracks for longer, in seconds, costs that one value.
 REGEX_TIMEOUT = 0.5
 
+_ELEMENT = re.compile(r"<[a-zA-Z].*>\Z", re.DOTALL)
 _LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "data-echo", "data-url")
 _SOURCE_SETS = ("data-srcset", "data-lazy-srcset", "srcset")
 _CANDIDATE = re.compile(
@@ -37,7 +40,10 @@ _TAGS_IN_DATA = re.compile(r"</[a-z]|<br|&#?\w+;")
 
 @dataclass(frozen=True, kw_only=True)
 class Reader:
-    """Reads the first match that is not blank, or with `all` a list of every match."""
+    """Reads the first match that is not blank, or with `all` a list of every match.
+
+    It is also a processor, for `Loader` or any other ItemLoader.
+    """
 
     all: bool = False
     #: Narrows the text to its first group, or to the whole match if it has none.
@@ -46,10 +52,32 @@ class Reader:
     locale: str | None = None
     timezone: str | None = None
 
-    def read(
-        self, matches: Iterable[Any], context: Context, complain: Callable[[str, str], None]
-    ) -> Any:
-        """The value, or None. `complain` is given each unreadable text and the reason."""
+    def __call__(self, matches: Any, loader_context: Mapping[str, Any] | None = None) -> list[Any]:
+        # Both import Scrapy, which rules do not need.
+        from itemloaders.utils import arg_to_iter
+
+        from webcrawl.mining.responses import source_of
+
+        context = loader_context or {}
+        matches = [match for match in arg_to_iter(matches) if match is not None]
+        is_ours = FIELD in context
+        if not is_ours:  # other loaders do not say which matches are elements
+            matches = [Markup(m) if type(m) is str and _ELEMENT.match(m) else m for m in matches]
+        if (response := context.get("response")) is None:
+            value = self.read(matches, UNKNOWN, lambda text, reason: None)
+        else:
+            page = source_of(response)
+            complain = page.complaints_about(context.get(FIELD) or type(self).__name__)
+            value = self.read(matches, page.context, complain)
+        if value is None:
+            return []
+        if is_ours:
+            return [value]
+        found = value if type(value) is list else [value]
+        return [member.amount if type(member) is Money else member for member in found]
+
+    def read(self, matches: Iterable[Any], context: Context, complain: Complain) -> Any:
+        """The value, or None."""
         if self.locale or self.timezone:
             locale, zone = self.locale or context.locale, self.timezone or context.timezone
             context = replace(context, locale=locale, timezone=zone)
@@ -66,9 +94,7 @@ class Reader:
                     return values[0]
         return values or None
 
-    def _texts(
-        self, match: Any, context: Context, complain: Callable[[str, str], None]
-    ) -> Iterator[str]:
+    def _texts(self, match: Any, context: Context, complain: Complain) -> Iterator[str]:
         if not isinstance(match, str):
             match = Data(match)
         for text in self.pieces(match, context):
@@ -82,7 +108,7 @@ class Reader:
 
         return regex.compile(self.regex or "")
 
-    def find(self, text: str, complain: Callable[[str, str], None]) -> list[str]:
+    def find(self, text: str, complain: Complain) -> list[str]:
         """What `regex` picks out of `text`."""
         matches = self._pattern.finditer(text, timeout=REGEX_TIMEOUT)
         try:
@@ -109,16 +135,13 @@ class Reader:
 
 
 def _visible(match: str) -> str:
-    if type(match) is Markup:
-        if match[:5].lower() == "<meta":
-            return _stated(match, "content") or ""
-        return html_text(match)
-    if type(match) is Data and _TAGS_IN_DATA.search(match):
-        return html_text(match)
-    return match
+    if type(match) is Markup and match[:5].lower() == "<meta":
+        return _attribute(match, "content") or ""
+    is_html = type(match) is Markup or (type(match) is Data and _TAGS_IN_DATA.search(match))
+    return html_text(match) if is_html else match
 
 
-def _stated(match: str, *names: str) -> Data | None:
+def _attribute(match: str, *names: str) -> Data | None:
     """The value that the selected element itself gives to programs."""
     if type(match) is Markup and any(f"{name}=" in match[: match.find(">")] for name in names):
         attributes = next(start_tags(match), ("", {}))[1]
@@ -126,21 +149,21 @@ def _stated(match: str, *names: str) -> Data | None:
     return None
 
 
-def _for(text: str, context: Context) -> Context:
+def _context_for(text: str, context: Context) -> Context:
     """Data has a decimal dot in every language."""
     return replace(context, locale="en") if type(text) is Data and "." in text else context
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextReader(Reader):
+class Text(Reader):
+    """An element's text, with that of all that is nested in it."""
+
     #: Keep a line for each paragraph.
     lines: bool = False
     #: Join every match into one text, with this between them.
     join: str | None = None
 
-    def read(
-        self, matches: Iterable[Any], context: Context, complain: Callable[[str, str], None]
-    ) -> Any:
+    def read(self, matches: Iterable[Any], context: Context, complain: Complain) -> Any:
         if self.join is None:
             return super().read(matches, context, complain)
         return self.join.join(self._every.read(matches, context, complain) or ()) or None
@@ -157,21 +180,27 @@ class TextReader(Reader):
         return (clean(_visible(match), context, lines=self.lines),)
 
 
-class HtmlReader(Reader):
+class Html(Reader):
+    """An element's markup."""
+
     def pieces(self, match: str, context: Context) -> Iterable[str]:
         return (match.strip(),)
 
 
-class NumberReader(Reader):
+class Number(Reader):
+    """An int or a float."""
+
     def pieces(self, match: str, context: Context) -> Iterable[str]:
-        stated = not self.regex and _stated(match, "content", "value")
+        stated = not self.regex and _attribute(match, "content", "value")
         return (stated,) if stated else super().pieces(match, context)
 
     def convert(self, text: str, context: Context) -> Any:
-        return parse_number(text, _for(text, context))
+        return parse_number(text, _context_for(text, context))
 
 
-class IntegerReader(NumberReader):
+class Integer(Number):
+    """A whole number."""
+
     def convert(self, text: str, context: Context) -> Any:
         # In a whole number, a mark before three digits can only group them.
         number = parse_number(text, context, grouping="" if type(text) is Data else ".,")
@@ -181,34 +210,34 @@ class IntegerReader(NumberReader):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PriceReader(Reader):
+class Price(Reader):
+    """A number. `Loader` puts its currency in the field NAME_currency."""
+
     #: For prices that name none, or whose sign is shared, as "$" is.
     currency: str | None = None
 
     def pieces(self, match: str, context: Context) -> Iterable[str]:
         if type(match) is not Markup:
             return super().pieces(match, context)
-        return (
-            clean(html_text(match, for_price=True), context) or _stated(match, "content") or "",
-        )
+        visible = clean(html_text(match, for_price=True), context)
+        return (visible or _attribute(match, "content") or "",)
 
     def convert(self, text: str, context: Context) -> Money:
-        return parse_price(text, _for(text, context), self.currency)
+        return parse_price(text, _context_for(text, context), self.currency)
 
 
 @dataclass(frozen=True, kw_only=True)
-class DateTimeReader(Reader):
+class DateTime(Reader):
+    """A day and its time, in ISO 8601."""
+
     #: A `strptime` format, for dates that cannot be read without one.
     format: str | None = None
 
     def pieces(self, match: str, context: Context) -> Iterable[str]:
         if type(match) is Markup and not self.regex and not self.format:
-            times = (
-                [t for _, a in start_tags(match) if (t := a.get("datetime"))]
-                if "datetime" in match
-                else []
-            )
-            if stated := _stated(match, "datetime", "content") or (len(times) == 1 and times[0]):
+            tags = start_tags(match) if "datetime" in match else ()
+            times = [time for _, attributes in tags if (time := attributes.get("datetime"))]
+            if stated := _attribute(match, "datetime", "content") or (len(times) == 1 and times[0]):
                 return (stated,)
         return super().pieces(match, context)
 
@@ -225,12 +254,16 @@ class DateTimeReader(Reader):
         return parse_datetime(self._in_iso(text), context).isoformat()
 
 
-class DateReader(DateTimeReader):
+class Date(DateTime):
+    """A Gregorian day, in ISO 8601."""
+
     def convert(self, text: str, context: Context) -> str:
         return parse_date(self._in_iso(text), context).isoformat()
 
 
-class UrlReader(Reader):
+class Url(Reader):
+    """An absolute URL."""
+
     def pieces(self, match: str, context: Context) -> Iterable[str]:
         if type(match) is not Markup:
             return (decode_attribute(match).strip() if type(match) is Data else match.strip(),)
@@ -245,7 +278,9 @@ class UrlReader(Reader):
         return url + mark + fragment if fragment else url
 
 
-class ImageReader(UrlReader):
+class Image(Url):
+    """The absolute URL of a picture, even if it is loaded lazily."""
+
     def pieces(self, match: str, context: Context) -> Iterable[str]:
         if type(match) is not Markup:
             return super().pieces(match, context)
@@ -271,7 +306,7 @@ def _image_in(attributes: dict[str, str]) -> str | None:
     return next((url for url in real if not _PLACEHOLDER.search(url)), None)
 
 
-def columns(name: str, value: Any) -> dict[str, Any]:
+def columns(name: str, value: Any, *, is_price: bool = False) -> dict[str, Any]:
     """A price is a number under its own name, with its currency in the next column."""
     if type(value) is Money:
         found = {name: value.amount, f"{name}_currency": value.currency}
@@ -279,4 +314,4 @@ def columns(name: str, value: Any) -> dict[str, Any]:
     if type(value) is list and value and type(value[0]) is Money:
         amounts, currencies, _ = map(list, zip(*value, strict=True))
         return {name: amounts, f"{name}_currency": currencies}
-    return {name: value}
+    return {name: value, f"{name}_currency": None} if is_price else {name: value}
