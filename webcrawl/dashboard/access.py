@@ -1,7 +1,8 @@
-"""The token that keeps the machine's other users out of the dashboard."""
+"""Keeps out other users (by a token) and other sites, and keeps crawled content from running."""
 
 from __future__ import annotations
 
+import re
 import secrets
 import threading
 import webbrowser
@@ -14,12 +15,52 @@ from tempfile import TemporaryDirectory
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+#: Any port, so that a tunnel works. No site can have one of these names, or rebind to it.
+_LOOPBACK = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::[0-9]{1,5})?", re.IGNORECASE)
+#: For all but the dashboard's own pages: nothing runs, and nothing else is loaded.
+_INERT = "default-src 'none'; frame-ancestors 'none'; sandbox allow-downloads"
+#: Scripts go by nonce, since 'self' would take in the crawled files.
+_FOR_PAGES = (
+    "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'self'; img-src 'self'; "
+    "media-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'"
+)
+_ALWAYS = {
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+@web.middleware
+async def refuse_other_sites(request: web.Request, handler: Handler) -> web.StreamResponse:
+    headers = request.headers
+    if not _LOOPBACK.fullmatch(headers.get("Host", "")):
+        raise web.HTTPForbidden(text="The dashboard answers only to localhost and 127.0.0.1.\n")
+    # Another site may link here, but not fetch or embed: even a search's timing tells something.
+    is_foreign = headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+    if is_foreign and headers.get("Sec-Fetch-Dest") != "document":
+        raise web.HTTPForbidden(text="The dashboard does not answer other sites' pages.\n")
+    return await handler(request)
+
+
+async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_ALWAYS)
+    response.headers.setdefault("Content-Security-Policy", _INERT)
+
+
+def page_policy() -> tuple[str, str]:
+    """A nonce for a page's script, and the Content-Security-Policy that goes with it."""
+    nonce = secrets.token_urlsafe(16)
+    return nonce, _FOR_PAGES.format(nonce=nonce)
+
 
 def new_token() -> str:
     return secrets.token_hex(24)
 
 
-def requiring(token: str, refuse: Callable[[], web.Response]) -> Middleware:
+def require_token(token: str, refuse: Callable[[], web.Response]) -> Middleware:
     """Lets in a request that has the token in its query or in its cookie."""
 
     def is_right(given: str) -> bool:
@@ -40,7 +81,7 @@ def requiring(token: str, refuse: Callable[[], web.Response]) -> Middleware:
             response = web.Response(status=303, headers={"Location": location})
         else:
             response = await handler(request.clone(rel_url=address))
-        # Strict would hold it back from a tab that a link or --open has led here.
+        # With Strict, it would not be sent in a tab that a link or --open has led here.
         response.set_cookie(cookie, token, httponly=True, samesite="Lax")
         return response
 

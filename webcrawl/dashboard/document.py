@@ -36,15 +36,16 @@ class Event:
 def document(folders: Folders, totals: Totals, query: Query) -> dict[str, Any]:
     url = _url(query)
     # Both are started before either is waited for.
-    folders.fate(url).start(eager=query.eager)
+    lookup = folders.url_state(url)
+    lookup.start(eager=query.eager)
     folders.catalogue.get(eager=query.eager)
-    fate, live = folders.fate(url).result(), folders.catalogue.busy or folders.fate(url).busy
+    known, live = lookup.result(), folders.catalogue.busy or lookup.busy
     versions = _versions(folders, url)
     variables = {
         "url": url,
         "live": live,
-        "fate": fate,
-        "events": _events(versions, fate.timeline if fate else None),
+        "known": known,
+        "events": _events(versions, known.timeline if known else None),
         "has_more_versions": len(versions) == _VERSIONS_SHOWN,
         "item": None,
     }

@@ -29,7 +29,7 @@ class Totals:
 
 
 @dataclass(frozen=True, slots=True)
-class Fate:
+class UrlState:
     """What the frontier knows of a URL."""
 
     #: As `webcrawl why --json` gives it.
@@ -48,7 +48,7 @@ class Folders:
         self.indexing = Recent(lambda: self.index.update(self._note_progress), self._version)
         #: The stage that indexing is at, how much of it is done, and its size.
         self.progress = "Reading", 0, 0
-        self.fate = lru_cache(32)(lambda url: Recent(partial(self._find, url), self._version))
+        self.url_state = lru_cache(32)(lambda url: Recent(partial(self._find, url), self._version))
 
     @cached_property
     def index(self) -> SearchIndex:
@@ -85,15 +85,15 @@ class Folders:
         state = next(state for state in worst_first if state in states)
         return Totals(state, status, workers)
 
-    def _find(self, url: str) -> Fate:
-        fates = []
+    def _find(self, url: str) -> UrlState:
+        states = []
         for source in self.crawl.sources:
             manifest = source.folder.manifest()
             with Timelines(source.folder) as history:
                 answer = explain(history, url, manifest.arguments if manifest else {})
-                fates.append(Fate(answer, history.timeline(url)))
+                states.append(UrlState(answer, history.timeline(url)))
         return max(
-            fates, key=lambda f: (f.answer.get("fetched_at") or "", f.answer["state"] != "unknown")
+            states, key=lambda s: (s.answer.get("fetched_at") or "", s.answer["state"] != "unknown")
         )
 
 

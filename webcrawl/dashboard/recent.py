@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 _T = TypeVar("_T")
 
 #: How long a request waits for a newer result before it makes do with what there is.
-_PATIENCE = 0.3
-#: A page that refreshes itself gets work done for it at most one part in this many of the time.
-_REST = 100
+_WAIT_SECONDS = 0.3
+#: For a page that refreshes itself, work is repeated only after so many times its CPU time.
+_COOLDOWN_FACTOR = 100
 
 
 class Recent(Generic[_T]):
@@ -25,7 +25,7 @@ class Recent(Generic[_T]):
         self._result: _T | None = None
         self._error: Exception | None = None
         self._version_seen: object = None
-        self._rested_at = self._patience_ends = 0.0
+        self._next_run_at = self._wait_until = 0.0
 
     @property
     def busy(self) -> bool:
@@ -37,9 +37,9 @@ class Recent(Generic[_T]):
 
     def start(self, *, eager: bool) -> None:
         """Begin the work, if it is due. An `eager` caller is a person, and not a timer."""
-        self._patience_ends = time.monotonic() + _PATIENCE
+        self._wait_until = time.monotonic() + _WAIT_SECONDS
         with self._lock:
-            if not self.busy and (eager or time.monotonic() >= self._rested_at):
+            if not self.busy and (eager or time.monotonic() >= self._next_run_at):
                 version = self._version()
                 if version != self._version_seen or self._error:
                     self._version_seen, self._error = version, None
@@ -48,7 +48,7 @@ class Recent(Generic[_T]):
 
     def result(self) -> _T | None:
         """None until there is one."""
-        self._idle.wait(self._patience_ends - time.monotonic())
+        self._idle.wait(self._wait_until - time.monotonic())
         if error := self._error:
             raise error
         return self._result
@@ -59,5 +59,5 @@ class Recent(Generic[_T]):
         except Exception as error:
             self._error = error
         finally:
-            self._rested_at = time.monotonic() + _REST * time.thread_time()
+            self._next_run_at = time.monotonic() + _COOLDOWN_FACTOR * time.thread_time()
             self._idle.set()

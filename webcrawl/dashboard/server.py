@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from webcrawl.dashboard import access, document, guard, text, views
+from webcrawl.dashboard import access, document, text, views
 from webcrawl.dashboard.files import Files
 from webcrawl.dashboard.folders import Folders, Totals
 from webcrawl.dashboard.query import Query
@@ -50,16 +50,17 @@ class Dashboard:
             lstrip_blocks=True,
             auto_reload=False,
         )
-        for show in text.number, text.size, text.duration, text.moment, text.direction:
+        formats = text.number, text.size, text.duration, text.moment, text.direction
+        for show in *formats, text.url_parts, text.summary, by_cause:
             templates.filters[show.__name__] = show
-        templates.filters |= {"url_parts": text.url_parts, "gist": text.text, "by_cause": by_cause}
         templates.filters["page_of"] = lambda url: f"/url?{urlencode({'url': url})}"
         templates.globals |= {"files": self._files, "crawl_name": self._folders.name}
 
     def application(self) -> web.Application:
-        ask_for_token = access.requiring(self._token, self._locked)
-        app = web.Application(middlewares=[guard.refuse_strangers, ask_for_token])
-        app.on_response_prepare.append(guard.add_headers)
+        locked = partial(self._render, "locked", Query("/", {}, False), None, {}, 403)
+        ask_for_token = access.require_token(self._token, locked)
+        app = web.Application(middlewares=[access.refuse_other_sites, ask_for_token])
+        app.on_response_prepare.append(access.add_headers)
         for path in _VIEWS:
             app.router.add_get(path, partial(self._in_thread, self._page))
         app.router.add_get("/source", partial(self._in_thread, self._source))
@@ -74,26 +75,27 @@ class Dashboard:
         query = Query(request.path, dict(request.query), "X-Refresh" not in request.headers)
         return await asyncio.to_thread(answer, query)
 
-    def _locked(self) -> web.Response:
-        return self._render("locked", Query("/", {}, False), None, {}, 403)
-
     def _page(self, query: Query) -> web.Response:
         view, totals = _VIEWS[query.path], None
         try:
             totals = self._folders.totals()
             variables = view(self._folders, totals, query)
         except (UserError, OSError) as error:
-            return self._render("error", query, totals, {"error": error}, _status_for(error))
+            return self._error(query, totals, error)
         return self._render(view.__name__, query, totals, variables)
 
     def _source(self, query: Query) -> web.Response:
         try:
             source = document.source(self._folders, query)
         except (UserError, OSError) as error:
-            return self._render("error", query, None, {"error": error}, _status_for(error))
+            return self._error(query, None, error)
         return web.Response(
             body=source.encode(errors="replace"), content_type="text/plain", charset="utf-8"
         )
+
+    def _error(self, query: Query, totals: Totals | None, error: Exception) -> web.Response:
+        status = 400 if isinstance(error, UserError) else 500
+        return self._render("error", query, totals, {"error": error}, status)
 
     def _render(
         self,
@@ -103,7 +105,7 @@ class Dashboard:
         variables: views.Variables,
         status: int = 200,
     ) -> web.Response:
-        nonce, policy = guard.page_policy()
+        nonce, policy = access.page_policy()
         markup = self._templates.get_template(f"{name}.html").render(
             {"live": False, "query": query, "totals": totals, "nonce": nonce, **variables}
         )
@@ -114,10 +116,6 @@ class Dashboard:
             charset="utf-8",
             headers={"Content-Security-Policy": policy, "Cache-Control": "no-cache"},
         )
-
-
-def _status_for(error: Exception) -> int:
-    return 400 if isinstance(error, UserError) else 500
 
 
 async def _static(request: web.Request) -> web.Response:

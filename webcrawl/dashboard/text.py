@@ -64,7 +64,7 @@ def url_parts(url: str) -> list[str]:
     return _URL_DELIMITER.split(readable(public(url) if has_path else url))
 
 
-def text(item: Item) -> str:
+def summary(item: Item) -> str:
     """Its text, or for a mined item that has none, its fields."""
     if item.text or item.kind != "item":
         return item.text
