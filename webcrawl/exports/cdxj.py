@@ -69,9 +69,8 @@ def _lines(files: list[Archive], progress: Progress) -> Iterator[bytes]:
                     progress("Indexing the archive", done + int(fields["offset"]), size)
                 yield b"%b %b\n" % (key.encode(), msgspec.json.encode(fields))
         except (OSError, ValueError, LookupError) as error:
-            raise DamageError(
-                archive.path.parents[1], f"Cannot read {archive.path}: {error}"
-            ) from error
+            cause = f"Cannot read {archive.path}: {error}"
+            raise DamageError(archive.path.parents[1], cause) from error
         done += archive.length
 
 

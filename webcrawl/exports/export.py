@@ -14,7 +14,7 @@ from typing import BinaryIO, cast
 
 from webcrawl.errors import UserError
 from webcrawl.exports import cdxj
-from webcrawl.exports.rows import Chosen, Items, Links, Rows
+from webcrawl.exports.rows import Items, Links, Rows, SomeFields
 from webcrawl.exports.wacz import write_wacz
 from webcrawl.extras import require
 from webcrawl.reading import Crawl
@@ -51,7 +51,7 @@ def export(
             rows: Rows = Links(crawl, progress) if links else Items(crawl, latest, progress)
         except sqlite3.OperationalError as error:
             raise UserError(f"Cannot sort in the temporary folder (TMPDIR): {error}") from error
-        rows = Chosen(rows, fields) if fields else rows
+        rows = SomeFields(rows, fields) if fields else rows
         if format == "parquet":
             from webcrawl.exports.parquet import write_parquet
 

@@ -82,7 +82,7 @@ def _is_moment(text: str) -> bool:
 
 
 def _scalar(types: set[type]) -> type | None:
-    return next((scalar for scalar, held in _HOLDS.items() if types <= held), None)
+    return next((scalar for scalar, fitting in _HOLDS.items() if types <= fitting), None)
 
 
 def _json(value: object) -> str:
@@ -92,7 +92,7 @@ def _json(value: object) -> str:
 def write_parquet(rows: Rows, file: BinaryIO) -> int:
     plans = {name: column.plan(name) for name, column in _survey(rows).items()}
     schema = pa.schema([(name, kind) for name, (kind, _) in plans.items()])
-    count, group, held = 0, [], 0
+    count, group, size = 0, [], 0
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for batch in _batches(rows.read("Writing"), max(_CELLS_PER_BATCH // len(plans), 1)):
             arrays = []
@@ -102,10 +102,10 @@ def write_parquet(rows: Rows, file: BinaryIO) -> int:
                     values = [None if value is None else convert(value) for value in values]
                 arrays.append(pa.array(values, kind))
             group.append(pa.RecordBatch.from_arrays(arrays, schema=schema))
-            count, held = count + len(batch), held + group[-1].nbytes
-            if held >= _BYTES_PER_GROUP:
+            count, size = count + len(batch), size + group[-1].nbytes
+            if size >= _BYTES_PER_GROUP:
                 writer.write_table(pa.Table.from_batches(group))
-                group, held = [], 0
+                group, size = [], 0
         if group:
             writer.write_table(pa.Table.from_batches(group))
     return count
@@ -127,16 +127,16 @@ def _survey(rows: Rows) -> dict[str, _Column]:
 
 
 def _batches(rows: Iterator[Row], most: int) -> Iterator[list[Row]]:
-    batch, held = [], 0
+    batch, size = [], 0
     for row in rows:
         batch.append(row)
         for value in row.values():
             if type(value) is str:
-                held += len(value)
+                size += len(value)
             elif type(value) is list or type(value) is dict:
-                held += len(msgspec.json.encode(value))
-        if len(batch) >= most or held >= _CHARACTERS_PER_BATCH:
+                size += len(msgspec.json.encode(value))
+        if len(batch) >= most or size >= _CHARACTERS_PER_BATCH:
             yield batch
-            batch, held = [], 0
+            batch, size = [], 0
     if batch:
         yield batch

@@ -26,7 +26,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Rows:
-    """Each reading is a stage of the progress."""
+    """A source of rows. Each pass over them is reported as a `stage` of the progress."""
 
     #: The columns of a table that has no rows.
     columns: Sequence[str] = ("url",)
@@ -95,9 +95,7 @@ class Links(Rows):
             yield number, page
 
 
-class Chosen(Rows):
-    """Some fields of other rows."""
-
+class SomeFields(Rows):
     def __init__(self, rows: Rows, fields: Sequence[str]) -> None:
         self._rows, self.columns = rows, list(dict.fromkeys(fields))
         missing, known = set(fields), dict[str, None]()

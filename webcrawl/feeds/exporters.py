@@ -38,8 +38,10 @@ class SpreadsheetCsvExporter(BaseItemExporter):
 
     def export_item(self, item: Any) -> None:
         fields = msgspec.json.decode(encode_item(dict(self.get_serialized_fields(item))))
-        if self._join is not None:
-            fields = {name: self._joined(self._join, value) for name, value in fields.items()}
+        for name, value in fields.items():
+            is_texts = isinstance(value, list) and all(isinstance(part, str) for part in value)
+            if is_texts and self._join is not None:
+                fields[name] = self._join.join(value)
         self._table.add(cells(fields))
 
     def finish_exporting(self) -> None:
@@ -50,8 +52,3 @@ class SpreadsheetCsvExporter(BaseItemExporter):
         with self._table:
             self._table.write(text, self._header, **self._kwargs)
         text.detach()
-
-    @staticmethod
-    def _joined(separator: str, value: Any) -> Any:
-        is_texts = isinstance(value, list) and all(isinstance(part, str) for part in value)
-        return separator.join(value) if is_texts else value

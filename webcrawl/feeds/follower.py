@@ -55,7 +55,7 @@ class Feeds:
                 feed.update(lengths, is_last=False)
 
     def close(self, lengths: Mapping[str, int]) -> None:
-        """Bring every feed up to date. One that fails does not hold back the others."""
+        """Bring every feed up to date. One that fails does not stop the others."""
         failures = []
         for feed in self._feeds:
             try:

@@ -76,9 +76,8 @@ class Format(ABC, Generic[Record]):
 
     def _item(self, line: bytes) -> dict[str, Any]:
         item: dict[str, Any] = msgspec.json.decode(line)
-        if not self.layout.fields:
+        if not (fields := self.layout.fields):
             return item
-        fields = self.layout.fields
         return {name: item.get(key) for key, name in fields if key in item or self._keeps_empty}
 
 

@@ -54,7 +54,7 @@ def split_feeds(settings: BaseSettings) -> tuple[dict[str, FeedOptions], dict[st
     theirs: dict[str, FeedOptions] = {}
     for target, options in settings.getdict("FEEDS").items():
         uri = str(target.absolute() if isinstance(target, Path) else target)
-        is_ours = _is_local_file(uri, settings) and _needs_only_the_log(uri, options, settings)
+        is_ours = _is_local_file(uri, settings) and _can_be_made_from_log(uri, options, settings)
         (ours if is_ours else theirs)[uri] = options
     return ours, theirs
 
@@ -111,7 +111,7 @@ def _is_local_file(uri: str, settings: BaseSettings) -> bool:
     return not is_special and not str(path).startswith(_DEVICES)
 
 
-def _needs_only_the_log(uri: str, options: FeedOptions, settings: BaseSettings) -> bool:
+def _can_be_made_from_log(uri: str, options: FeedOptions, settings: BaseSettings) -> bool:
     options = complete(uri, options, settings)
     kind, extra = format_of(options, settings), options["item_export_kwargs"]
     return (

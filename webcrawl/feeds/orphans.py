@@ -1,4 +1,4 @@
-"""Records of a feed whose lines the item log has lost. Made again, they are not added twice."""
+"""Orphans: a feed's records whose lines the item log has lost. A recrawl must not repeat them."""
 
 from __future__ import annotations
 

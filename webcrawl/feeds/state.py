@@ -48,7 +48,7 @@ class Contents(msgspec.Struct, frozen=True):
     lengths: dict[str, int]
     stamp: Stamp
     layout: Layout
-    #: Whether this crawl has replaced what the file held before.
+    #: Whether this crawl has replaced what the file had before.
     replaced: bool
     #: At most so many of its records have lost their lines in the log, to damage.
     lost: int = 0

@@ -39,6 +39,8 @@ _UNKNOWN = Stamp(0, "")
 
 
 class Feed:
+    """One output file. Across any crash, each committed item is added to it exactly once."""
+
     def __init__(
         self,
         path: Path,
@@ -67,7 +69,6 @@ class Feed:
 
     def check(self) -> None:
         """Fail now, rather than after the crawl, if the feed cannot be written."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._lock(wait=True):
             self._recover()
         if self.path.exists():
@@ -90,10 +91,9 @@ class Feed:
 
     def update(self, lengths: Mapping[str, int], is_last: bool) -> None:
         with self._lock(wait=is_last) as is_locked:
-            if not is_locked:
-                return
-            self._recover()
-            self._update(item_lengths(lengths), is_last)
+            if is_locked:
+                self._recover()
+                self._update(item_lengths(lengths), is_last)
 
     def _update(self, lengths: dict[str, int], is_last: bool) -> None:
         contents, stamp = self._progress.contents, Stamp.of(self.path)
@@ -144,9 +144,8 @@ class Feed:
     def _with_orphans(self, contents: Contents) -> Contents:
         form, lines = self._kind(contents.layout), iter_lines(self._folder, contents.lengths)
         most = contents.lost + sum(contents.orphans.values())
-        return replace(
-            contents, lost=0, orphans=find_orphans(form, self._records(form), lines, most)
-        )
+        orphans = find_orphans(form, self._records(form), lines, most)
+        return replace(contents, lost=0, orphans=orphans)
 
     def _new_lines(
         self, lengths: dict[str, int], contents: Contents, orphans: Counter[str]
@@ -166,7 +165,7 @@ class Feed:
         try:
             with self._open_draft(form) as text:
                 form.write(text, self._merge(form, lengths, kept), self.path.parent)
-            self._seal_draft()
+            self._sync_draft()
         except BaseException:
             self._draft.unlink(missing_ok=True)
             raise
@@ -182,9 +181,12 @@ class Feed:
     def _merge(
         self, form: Format[Any], lengths: dict[str, int], kept: Contents | None
     ) -> Iterator[Any]:
-        if kept and kept.stamp.starts(self.path):
+        if kept is None:
+            yield from map(form.render, iter_lines(self._folder, lengths))
+            return
+        if kept.stamp.starts(self.path):
             yield from self._records(form)
-        elif kept:
+        else:
             # Someone edited or replaced the file, so look for each item that it used to hold.
             found: Counter[int] = Counter()
             for record in self._records(form):
@@ -197,10 +199,7 @@ class Feed:
                     found[key] -= 1
                 else:
                     yield form.render(line)
-        if kept:
-            yield from map(form.render, self._new_lines(lengths, kept, Counter(kept.orphans)))
-        else:
-            yield from map(form.render, iter_lines(self._folder, lengths))
+        yield from map(form.render, self._new_lines(lengths, kept, Counter(kept.orphans)))
 
     def _records(self, form: Format[Any]) -> Iterator[Any]:
         encoding = "utf-8-sig" if form.encoding == "utf-8" else form.encoding
@@ -230,7 +229,7 @@ class Feed:
             shutil.copymode(self.path, self._draft)
         return self._draft.open("wb")
 
-    def _seal_draft(self) -> None:
+    def _sync_draft(self) -> None:
         with self._draft.open("ab") as file:
             sync_data(file.fileno())
 
@@ -247,12 +246,12 @@ class Feed:
             progress.renaming = None
             self._state.save()
         if progress.appending and progress.contents:
-            progress.contents = self._settle_append(progress.appending, progress.contents)
+            progress.contents = self._recover_append(progress.appending, progress.contents)
             progress.appending = None
             self._state.save()
         self._draft.unlink(missing_ok=True)
 
-    def _settle_append(self, lengths: dict[str, int], contents: Contents) -> Contents:
+    def _recover_append(self, lengths: dict[str, int], contents: Contents) -> Contents:
         """Accept an append that was completed, and take back one that was not."""
         if not self.path.exists() or not contents.stamp.starts(self.path):
             return replace(contents, lengths=lengths, stamp=_UNKNOWN)
@@ -275,7 +274,7 @@ class Feed:
                 draft.truncate(draft.seek(contents.stamp.size))
                 draft.write(others)
                 shutil.copyfileobj(file, draft)
-        self._seal_draft()
+        self._sync_draft()
         self._rename_draft()
         return contents
 

@@ -79,7 +79,7 @@ class WireRequest:
         self.origin, host_line = _origin((scheme, authority))
         if not target.startswith("/"):
             target = "/" + target
-        self.target = _UNSENDABLE.sub(_percent_encode, target).encode()
+        self.target = _UNSENDABLE.sub(lambda run: quote(run[0], errors="replace"), target).encode()
         self.method = call.method.encode()
         if call.method != "GET" and not _TOKEN.fullmatch(self.method):
             raise FetchError("refused", f"not an HTTP method: {call.method!r}", lasting=True)
@@ -109,10 +109,6 @@ class WireRequest:
             sent = [line for line in sent if not line.lower().startswith(_NOT_IN_HTTP2)]
         lines = b"\r\n".join(sent)
         return b"%b %b %b\r\n%b\r\n\r\n" % (self.method, self.target, protocol, lines)
-
-
-def _percent_encode(found: re.Match[str]) -> str:
-    return quote(found[0], errors="replace")
 
 
 @memoized(2 * MB)

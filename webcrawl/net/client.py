@@ -19,7 +19,7 @@ from webcrawl.exchange import Exchange
 from webcrawl.net.call import Call, WireRequest
 from webcrawl.net.download import Download
 from webcrawl.net.errors import FetchError
-from webcrawl.net.lenient import converse
+from webcrawl.net.lenient import send_and_read
 from webcrawl.net.multi import Multi
 from webcrawl.net.proxies import Proxy, read_proxy
 from webcrawl.net.transfer import Transfer
@@ -27,7 +27,7 @@ from webcrawl.net.transfer import Transfer
 __all__ = ["Call", "HttpClient"]
 
 #: Seconds to wait for a connection while there is another address to try.
-_CONNECT_PATIENCE = 5.0
+_CONNECT_SECONDS = 5.0
 _REMEMBERED_FAILURES = 4096
 #: For lenient reads. Each holds a parsed copy of the CA file.
 _SPARE_MULTIS = 8
@@ -49,9 +49,8 @@ class HttpClient:
         """Raises FetchError if no head arrives. A body that stops early is marked `truncated`."""
         download = Download(call, WireRequest(call))
         if call.proxy:
-            return await self._through_proxy(
-                download, read_proxy(call.proxy, call.proxy_authorization)
-            )
+            proxy = read_proxy(call.proxy, call.proxy_authorization)
+            return await self._through_proxy(download, proxy)
         if not call.addresses:
             raise FetchError("dns", f"no address to connect to for {call.url}")
         seconds = call.timeout
@@ -61,9 +60,9 @@ class HttpClient:
         deadline = monotonic() + seconds
         *others, last = sorted(call.addresses, key=self._unreachable.__contains__)
         for address in others:
-            patience = min(seconds / 2, _CONNECT_PATIENCE)
+            connect_seconds = min(seconds / 2, _CONNECT_SECONDS)
             try:
-                return await self._attempt(download, address, seconds, patience)
+                return await self._attempt(download, address, seconds, connect_seconds)
             except FetchError:
                 if download.sent_at:  # the server may have seen it
                     raise
@@ -117,7 +116,7 @@ class HttpClient:
             self._multi = Multi(self._connections)
         multi, transfer = self._multi, self._transfer_for(download.call)
         try:
-            transfer.aim(download, route, seconds, connect_seconds)
+            transfer.set_route(download, route, seconds, connect_seconds)
             transfer.write_request()
             outcome = multi.start(transfer.curl)
             if download.call.sink:
@@ -137,32 +136,26 @@ class HttpClient:
         # In the shared pool this connection would look idle, and libcurl might close it.
         multi = self._spare_multis.pop() if self._spare_multis else Multi(connections=1)
         transfer = Transfer(self._trusted, download.call.bind_address)
+        deadline, curl = monotonic() + seconds, transfer.curl
         try:
-            transfer.aim(download, route, seconds, connect_seconds)
-            return await _read_leniently(multi, transfer, download, route, seconds)
+            transfer.set_route(download, route, seconds, connect_seconds)
+            curl.setopt(pycurl.CONNECT_ONLY, 1)
+            curl.setopt(pycurl.FRESH_CONNECT, 1)
+            curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
+            code, message = await multi.start(curl)
+            if code or not transfer.confirm(curl.getinfo(pycurl.PRIMARY_IP)):
+                raise transfer.failure(code or pycurl.E_ABORTED_BY_CALLBACK, message)
+            proxy_line = None
+            if isinstance(route, Proxy) and route.forwards(download.request.origin):
+                proxy_line = route.authorization
+            return await send_and_read(curl, download, proxy_line, deadline - monotonic())
         finally:
-            multi.release(transfer.curl)
-            transfer.curl.close()
+            multi.release(curl)
+            curl.close()
             if len(self._spare_multis) < _SPARE_MULTIS:
                 self._spare_multis.append(multi)
             else:
                 multi.close()
-
-
-async def _read_leniently(
-    multi: Multi, transfer: Transfer, download: Download, route: Proxy | str, seconds: float
-) -> Exchange:
-    deadline, curl = monotonic() + seconds, transfer.curl
-    curl.setopt(pycurl.CONNECT_ONLY, 1)
-    curl.setopt(pycurl.FRESH_CONNECT, 1)
-    curl.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
-    code, message = await multi.start(curl)
-    if code or not transfer.confirm(curl.getinfo(pycurl.PRIMARY_IP)):
-        raise transfer.failure(code or pycurl.E_ABORTED_BY_CALLBACK, message)
-    proxy_line = None
-    if isinstance(route, Proxy) and route.forwards(download.request.origin):
-        proxy_line = route.authorization
-    return await converse(curl, download, proxy_line, deadline - monotonic())
 
 
 def _certificate_file() -> str:

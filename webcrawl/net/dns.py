@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+import os
 import socket
 from collections.abc import Sequence
 from functools import cached_property
@@ -59,7 +60,7 @@ class Resolver:
         return answer.addresses if answer else None
 
     async def resolve(self, host: str, *, worked: bool = False) -> tuple[str, ...]:
-        """The addresses of `host`, IPv4 first. No failure lasts for a name that has `worked`."""
+        """The addresses of `host`, IPv4 first. If it has `worked`, no failure is `lasting`."""
         # One caller's cancellation must not fail the others.
         answer = self._known(host) or await asyncio.shield(self._start(host, worked))
         if answer.addresses is None:
@@ -67,7 +68,7 @@ class Resolver:
         return answer.addresses
 
     async def try_resolve(self, host: str, *, worked: bool = False) -> tuple[str, ...]:
-        """For a caller that can do without, as a proxy looks names up too. It may be empty.
+        """For a request through a proxy, which looks the name up itself. It may be empty.
 
         It does not wait for silent servers, nor again for a name that they have left unanswered.
         The lookup goes on, and a later call gets its answer.
@@ -151,7 +152,7 @@ class Resolver:
             # Many machines have an IPv6 address but no route, so IPv4 goes first.
             nodes = [node for part in found for node in part.nodes]
             nodes.sort(key=lambda node: node.family != socket.AF_INET)
-            addresses = tuple(dict.fromkeys(_text(node.addr[0]) for node in nodes))
+            addresses = tuple(dict.fromkeys(os.fsdecode(node.addr[0]) for node in nodes))
             aliases = (alias.ttl for part in found for alias in part.cnames)
             ttl = min([MAX_TTL, *(node.ttl for node in nodes), *aliases])
             answer = _Answer(monotonic() + max(ttl, MIN_TTL), addresses or None, "no address")
@@ -169,10 +170,6 @@ def checked_server(server: str) -> str:
 def _failure(problem: str, lasting: bool) -> _Answer:
     ttl = NO_SUCH_NAME_TTL if lasting else NO_ANSWER_TTL
     return _Answer(monotonic() + ttl, None, problem, lasting)
-
-
-def _text(address: str | bytes) -> str:
-    return address if isinstance(address, str) else address.decode()
 
 
 def ip_literal(host: str) -> str | None:

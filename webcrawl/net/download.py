@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic, time
 
@@ -15,41 +16,32 @@ _LEAST_RATE = 256
 _SILENCE = 0.25
 
 
+@dataclass(slots=True, eq=False)
 class Download:
-    __slots__ = (
-        "_heard_at",
-        "_look_at",
-        "_owed",
-        "_sink",
-        "_spill_below",
-        "_spilled",
-        "address",
-        "call",
-        "chunks",
-        "deadline",
-        "head_lines",
-        "request",
-        "room",
-        "sent_at",
-        "truncated",
-    )
+    """The state of one response. Its body goes to memory, to a spill file or to the call's sink."""
 
-    def __init__(self, call: Call, request: WireRequest) -> None:
-        self.call = call
-        self.request = request
-        self.chunks: list[bytes] = []
-        self.room = call.max_bytes
-        self.address: str | None = None
-        self.sent_at = 0.0
-        self.truncated: str | None = None
-        self.head_lines: list[bytes] = []
-        #: On the `monotonic` clock. It is later than `timeout` only if a sink has the body.
-        self.deadline = 0.0
-        self._look_at = 1 if call.sink else 0
-        self._sink: Sink | None = None
-        self._owed = self._heard_at = 0.0
-        self._spilled: Path | None = None
-        #: The `room` at which the chunks go to disk.
+    call: Call
+    request: WireRequest
+    #: How many more bytes of the body may be kept.
+    room: int = 0
+    chunks: list[bytes] = field(default_factory=list)
+    head_lines: list[bytes] = field(default_factory=list)
+    address: str | None = None
+    sent_at: float = 0.0
+    truncated: str | None = None
+    #: On the `monotonic` clock. It is later than `timeout` only if a sink has the body.
+    deadline: float = 0.0
+    _inspect_at: int = 0
+    _sink: Sink | None = None
+    _bytes_due: float = 0.0
+    _heard_at: float = 0.0
+    _spilled: Path | None = None
+    #: The `room` at which the chunks go to disk.
+    _spill_below: int = 0
+
+    def __post_init__(self) -> None:
+        call = self.call
+        self.room, self._inspect_at = call.max_bytes, 1 if call.sink else 0
         self._spill_below = self.room - call.spill_at if call.spill_to else -1
 
     def take_head(self, head: Head) -> bool:
@@ -63,8 +55,8 @@ class Download:
         """Keep a piece of the body. Returns whether to go on."""
         self._heard_at = monotonic()
         if self._sink:
-            self._pass_on(self._sink, chunk)
-        elif not (self._look_at and self._offer(chunk)):
+            self._write_to_sink(self._sink, chunk)
+        elif not (self._inspect_at and self._offer_to_sink(chunk)):
             if len(chunk) > self.room:
                 chunk = chunk[: self.room]
                 self.truncated = "length"
@@ -83,20 +75,20 @@ class Download:
         with self._spilled.open("ab") as file:  # kept open, each would take another file handle
             file.writelines(self.chunks)
         self.chunks.clear()
-        self._spill_below, self._look_at = self.room - call.spill_at, 0
+        self._spill_below, self._inspect_at = self.room - call.spill_at, 0
 
-    def _offer(self, chunk: bytes) -> bool:
+    def _offer_to_sink(self, chunk: bytes) -> bool:
         """Whether the call's sink takes the body over."""
         sink = self.call.sink
-        if sink is None or self.call.max_bytes - self.room + len(chunk) < self._look_at:
+        if sink is None or self.call.max_bytes - self.room + len(chunk) < self._inspect_at:
             return False
         start = b"".join((*self.chunks, chunk)) if self.chunks else chunk
-        self._look_at = sink.inspect(start, self._read_head)
-        if self._look_at != TAKE:
+        self._inspect_at = sink.inspect(start, self._read_head)
+        if self._inspect_at != TAKE:
             return False
         self._sink = sink
         self.chunks.clear()
-        self._pass_on(sink, start)
+        self._write_to_sink(sink, start)
         return True
 
     def _read_head(self) -> Head:
@@ -104,11 +96,11 @@ class Download:
         assert head is not None
         return head
 
-    def _pass_on(self, sink: Sink, chunk: bytes) -> None:
+    def _write_to_sink(self, sink: Sink, chunk: bytes) -> None:
         self.truncated = sink.write(chunk)
-        self._owed -= len(chunk)
-        if self._owed <= 0:
-            self._owed = _LEAST_RATE * self.call.timeout
+        self._bytes_due -= len(chunk)
+        if self._bytes_due <= 0:
+            self._bytes_due = _LEAST_RATE * self.call.timeout
             self.deadline = monotonic() + self.call.timeout
 
     def exchange(self, head: Head, latency: float) -> Exchange:

@@ -86,7 +86,7 @@ class _Connection:
             unwatch(self._socket)
 
 
-async def converse(
+async def send_and_read(
     curl: pycurl.Curl, download: Download, proxy_line: bytes | None, seconds: float
 ) -> Exchange:
     """Send the request on `curl`'s open connection, and read the response."""

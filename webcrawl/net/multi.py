@@ -27,12 +27,14 @@ _ACTIONS = {events: action for action, events in _EVENTS.items()}
 
 
 class Multi:
+    """A libcurl multi handle: a pool of connections, and the transfers that run on them."""
+
     def __init__(self, connections: int) -> None:
         self._loop = asyncio.get_running_loop()
         self._selector = selectors.DefaultSelector()
         self._watched: set[int] = set()
         self._transfers: dict[pycurl.Curl, asyncio.Future[Outcome]] = {}
-        self._alarms: dict[pycurl.Curl, asyncio.TimerHandle] = {}
+        self._deadlines: dict[pycurl.Curl, asyncio.TimerHandle] = {}
         self._timer: asyncio.Handle | None = None
         self._timer_due = math.inf
         self._curl_due = math.inf
@@ -49,16 +51,18 @@ class Multi:
         return outcome
 
     def time_out(self, curl: pycurl.Curl, download: Download) -> None:
-        """End a transfer at its download's deadline, which may be put off meanwhile."""
+        """End a transfer at its download's deadline, which may move meanwhile."""
         if (wait := download.deadline - monotonic()) > 0:
-            self._alarms[curl] = self._loop.call_later(wait + 0.001, self.time_out, curl, download)
+            self._deadlines[curl] = self._loop.call_later(
+                wait + 0.001, self.time_out, curl, download
+            )
         else:
             message = f"timed out after {download.call.timeout:g} s"
             self._finish(curl, (pycurl.E_OPERATION_TIMEDOUT, message))
 
     def release(self, curl: pycurl.Curl) -> None:
-        if alarm := self._alarms.pop(curl, None):
-            alarm.cancel()
+        if timer := self._deadlines.pop(curl, None):
+            timer.cancel()
         if self._transfers.pop(curl, None) is not None:
             self._multi.remove_handle(curl)
 

@@ -45,9 +45,9 @@ class NameServers:
         tasks = [resending := asyncio.create_task(self._keep_asking(host))]
         try:
             if not (await asyncio.wait(tasks, timeout=SLOW))[0]:
-                tasks.append(patient := asyncio.create_task(self._ask_patiently(host)))
+                tasks.append(single := asyncio.create_task(self._ask_without_resending(host)))
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                if not resending.done() and (found := patient.result()):
+                if not resending.done() and (found := single.result()):
                     return found
             return await resending
         finally:
@@ -98,7 +98,7 @@ class NameServers:
                 else:
                     raise
 
-    async def _ask_patiently(self, host: str) -> Found:
+    async def _ask_without_resending(self, host: str) -> Found:
         """Empty after a failure that resending may mend."""
         families = socket.AF_INET, socket.AF_INET6
         replies = await asyncio.gather(*(self._ask_once(host, family) for family in families))

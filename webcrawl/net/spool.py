@@ -69,7 +69,7 @@ class Spool:
             partials.discard(path)
             return None
         spool = cls(partials, url, head)
-        # Even of a whole file one byte is asked for, and so the server vouches for the rest.
+        # The last byte is always asked for again, so that the server confirms even a whole file.
         spool.path, spool.size = path, max(path.stat().st_size - 1, 0)
         spool._is_continued = True
         return spool

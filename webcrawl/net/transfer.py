@@ -82,7 +82,7 @@ class Transfer:
             curl.setopt(pycurl.CAINFO, trusted.encode())
             curl.setopt(pycurl.PROXY_CAINFO, trusted.encode())
 
-    def aim(
+    def set_route(
         self, download: Download, route: Proxy | str, seconds: float, connect_seconds: float
     ) -> None:
         """Get ready to reach the origin through a proxy, or at an IP address."""
@@ -202,7 +202,7 @@ class Transfer:
 
 
 def is_abrupt_tls_close(message: str) -> bool:
-    """Many servers hang up without TLS's goodbye, and browsers take that for a normal end."""
+    """Many servers hang up without TLS's close_notify, and browsers take that for a normal end."""
     return re.search("unexpected (tls )?eof", message, re.IGNORECASE) is not None
 
 

@@ -8,14 +8,14 @@ from email.utils import mktime_tz, parsedate_tz
 
 from msgspec import Struct
 
-#: A host is parked once its failures in a row add up to this.
+#: A strike is the weight of one failure. A host is parked once those in a row add up to this.
 STRIKES_TO_PARK = 5.0
 #: How long a parked host is left alone, if the crawl runs that long.
 PARKING_SECONDS = 3600.0
 
 #: What a failure counts for, if the one before it was in the same part of the site.
-_SAME_PART = 1 / 8
-_WEARING_OFF, _MOST_SLOWING = 0.95, 16
+_SAME_PART_WEIGHT = 1 / 8
+_SLOWING_DECAY, _MOST_SLOWING = 0.95, 16
 _OVERLOADED = frozenset({408, 429, 502, 503, 504})
 _ERROR_STRIKES = {"timeout": 1.0, "disconnect": 0.5, "malformed": 0.25}
 
@@ -52,13 +52,15 @@ def _timestamp(http_date: str) -> float | None:
 
 
 class HostClock(Struct, array_like=True, gc=False):
+    """When one host may next be asked, and why. Requests of every kind share it."""
+
     #: No request may start before this time.
     next_at: float = 0.0
     #: AutoThrottle's interval; negative until the host has answered.
     throttle: float = -1.0
     crawl_delay: float = 0.0
     strikes: float = 0.0
-    #: Why the wait until `next_at` is too long to keep the crawl open for; empty if it is not.
+    #: Why it is parked, which means that the crawl does not wait for `next_at`. Empty if it is not.
     parked: str = ""
     #: The end of the wait that the host itself asked for, which outlasts a restart.
     asked_until: float = 0.0
@@ -70,6 +72,8 @@ class HostClock(Struct, array_like=True, gc=False):
 
 @dataclass(frozen=True, slots=True)
 class Politeness:
+    """The settings, and the rules by which they move a `HostClock`."""
+
     delay: float = 1.0
     jitter: float = 0.0
     concurrency: int = 1
@@ -121,42 +125,42 @@ class Politeness:
         if not clock.strikes:  # otherwise a back-off is running, and must not be shortened
             clock.next_at = max(clock.asked_until, clock.backed_off_until)
         if clock.slowed and status < 300:
-            clock.slowed = clock.slowed * _WEARING_OFF if clock.slowed > 0.01 else 0.0
-        self._space(clock)
+            clock.slowed = clock.slowed * _SLOWING_DECAY if clock.slowed > 0.01 else 0.0
+        self._apply_interval(clock)
         if not strike_for_status(status):
             clock.strikes = 0.0
 
     def failed(
         self, clock: HostClock, now: float, strike: float, cause: str, *, one_part: bool = False
     ) -> None:
-        """For a host that has given no page: the wait doubles, and it is soon parked."""
-        clock.strikes += strike * _SAME_PART if one_part else strike
+        """For a host that has given no page: the back-off doubles, and it is soon parked."""
+        clock.strikes += strike * _SAME_PART_WEIGHT if one_part else strike
         if clock.strikes >= STRIKES_TO_PARK:
             self._park(clock, now, cause)
         else:
             self.back_off(clock, now, min(strike, 1) if one_part else clock.strikes)
 
     def wait_out(self, clock: HostClock, now: float, since: float, waits: int, cause: str) -> None:
-        """For an outage: the wait doubles, and the last try comes `max_wait` after `since`."""
+        """For an outage: the back-off doubles, and the last try comes `max_wait` after `since`."""
         if (left := since + self.max_wait - now) > 0:
-            self.pause(clock, now, min(self._back_off(clock, min(waits, 64)), left))
+            self.snooze(clock, now, min(self._back_off_seconds(clock, min(waits, 64)), left))
         else:
             self._park(clock, now, cause)
 
     def _park(self, clock: HostClock, now: float, cause: str) -> None:
-        self._wait(clock, now, PARKING_SECONDS)
+        self._not_before(clock, now, PARKING_SECONDS)
         clock.parked = cause
 
     def back_off(self, clock: HostClock, now: float, strikes: float) -> None:
-        self.pause(clock, now, self._back_off(clock, strikes))
+        self.snooze(clock, now, self._back_off_seconds(clock, strikes))
 
-    def _back_off(self, clock: HostClock, strikes: float) -> float:
+    def _back_off_seconds(self, clock: HostClock, strikes: float) -> float:
         first = max(self.backoff, 2 * self.interval(clock))
         return float(min(first * 2 ** (strikes - 1), self.max_delay))
 
-    def pause(self, clock: HostClock, now: float, seconds: float) -> None:
+    def snooze(self, clock: HostClock, now: float, seconds: float) -> None:
         clock.backed_off_until = now + seconds
-        self._wait(clock, now, seconds)
+        self._not_before(clock, now, seconds)
 
     def slow_down(self, clock: HostClock, factor: float) -> None:
         most = min(_MOST_SLOWING * max(self.backoff, self.delay), self.max_delay)
@@ -164,13 +168,13 @@ class Politeness:
 
     def asked_to_wait(self, clock: HostClock, now: float, seconds: float) -> None:
         clock.asked_until = max(clock.asked_until, now + seconds)
-        self._wait(clock, now, seconds)
+        self._not_before(clock, now, seconds)
         if seconds > self.max_wait:
             clock.parked = "Retry-After"
 
     def set_crawl_delay(self, clock: HostClock, seconds: float) -> None:
         clock.crawl_delay = seconds
-        self._space(clock)
+        self._apply_interval(clock)
 
     def resumed(self, clock: HostClock, now: float) -> None:
         """Give a failing host a new chance. Its last request may have gone unrecorded."""
@@ -179,19 +183,19 @@ class Politeness:
         clock.last_start = min(clock.last_start, now)  # the system's clock may have been set back
         if clock.last_start and clock.crawl_delay <= self.max_wait:
             clock.last_start = now
-        self._space(clock)
+        self._apply_interval(clock)
         self.asked_to_wait(clock, now, clock.asked_until - now)
         if clock.next_at <= now + self.max_wait:
             clock.parked = ""
 
-    def _space(self, clock: HostClock) -> None:
+    def _apply_interval(self, clock: HostClock) -> None:
         interval = self.interval(clock)
         if self.jitter:
             interval *= 1 + random.uniform(0, self.jitter)
-        self._wait(clock, clock.last_start, interval)
+        self._not_before(clock, clock.last_start, interval)
         if clock.crawl_delay > self.max_wait:
             clock.parked = "Crawl-delay"
 
     @staticmethod
-    def _wait(clock: HostClock, since: float, seconds: float) -> None:
+    def _not_before(clock: HostClock, since: float, seconds: float) -> None:
         clock.next_at = max(clock.next_at, since + seconds)

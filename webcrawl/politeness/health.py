@@ -17,13 +17,13 @@ from webcrawl.urls import origin_of
 #: So many failures in a row call for a probe. It doubles with each probe that passes.
 _FAILURES_TO_PROBE, _MOST_DOUBLINGS = 3, 4
 _PAGES_KEPT, _LONGEST_URL_KEPT = 6, 500
-#: A URL that brings its host down each time must not be excused for ever.
-_MOST_EXCUSED = 8
-#: Tries that a host's refused URLs share beyond their own two, once a failure has proved to pass.
+#: A URL that brings its host down each time must not get its tries back for ever.
+_MOST_REFUNDS = 8
+#: Extra tries that a host's blocked URLs share, once one of its failures has proved temporary.
 _SPARE_TRIES = 16
 
 CHALLENGE = "challenge page"
-#: The failures by which a site says that it has had enough of us.
+#: The failures by which a site blocks the crawler.
 BLOCKS = frozenset({"HTTP 403", "HTTP 429", CHALLENGE})
 _OVERLOADS = frozenset({"HTTP 429", "HTTP 503"})
 _RATE_LIMITS = BLOCKS | _OVERLOADS
@@ -61,20 +61,23 @@ def part_of(url: str) -> str:
 
 
 class Health(Struct, array_like=True, omit_defaults=True, gc=False):
-    """Events are ordered by the count of `successes`, as a clock can be set back between runs."""
+    """One host's recent successes and failures, from which its probes are chosen.
 
-    #: Pages that it has given, with their parts: the first, then the latest two of a few parts.
+    Events are ordered by the count of `successes`, as a clock can be set back between runs.
+    """
+
+    #: Pages to probe, each with its `part_of`: the first, then the latest two of a few parts.
     good: list[tuple[str, str]] = []
     #: Pages given and probes passed, and the time of the last.
     successes: int = 0
     worked_at: float = 0.0
-    #: The last page, and the last probe, that showed the failures before it to be passing ones.
+    #: `successes` at the last page, and at the last probe, that proved earlier failures temporary.
     recovered_at: int = 0
     restored_at: int = 0
     #: In a row: failures, probes that passed among them, and probes that failed.
     failures: int = 0
-    passed: int = 0
-    missed: int = 0
+    probes_passed: int = 0
+    probes_failed: int = 0
     #: When those failures began, where the last was, and its cause.
     failing_since: float = 0.0
     failing_part: str = ""
@@ -82,19 +85,19 @@ class Health(Struct, array_like=True, omit_defaults=True, gc=False):
     #: When the present outage was found, and the back-offs since.
     down_since: float = 0.0
     waits: int = 0
-    #: Further tries for refused URLs: a rate limit may refuse one twice and let the next through.
+    #: Further tries for blocked URLs: a rate limit may block one twice and let the next through.
     spare_tries: int = _FAILURES_TO_PROBE
 
     def gave(self, url: str, now: float, *, at_retry: bool = False) -> None:
         self.successes, self.worked_at = self.successes + 1, now
         if at_retry or self.down_since:
             self.recovered_at, self.spare_tries = self.successes, _SPARE_TRIES
-        if self.failures or self.passed or self.down_since:
+        if self.failures or self.probes_passed or self.down_since:
             self.clear()
         self.remember(url)
 
     def clear(self) -> None:
-        self.failures = self.passed = self.missed = self.waits = 0
+        self.failures = self.probes_passed = self.probes_failed = self.waits = 0
         self.failing_since = self.down_since = 0.0
         self.failing_part = self.cause = ""
 
@@ -106,7 +109,7 @@ class Health(Struct, array_like=True, omit_defaults=True, gc=False):
 
     def remember(self, url: str) -> None:
         good, part = self.good, part_of(url)
-        if not good:  # a home page is often cached, so it vouches for no other
+        if not good:  # a home page is often cached, so it stands for no part of the site
             good.append((url, ""))
         elif len(url) <= _LONGEST_URL_KEPT and (url, part) not in good and url != good[0][0]:
             older = [page for page in good if page[1] == part][:-1]
@@ -132,14 +135,14 @@ class Health(Struct, array_like=True, omit_defaults=True, gc=False):
         return before == self.failing_part
 
     def probe_before(self, url: str, failed_at: int | None) -> str | None:
-        """The page to ask for first, if there is no telling whether `url` would get a fair try."""
-        run = _FAILURES_TO_PROBE << min(self.passed, _MOST_DOUBLINGS)
+        """The page to probe before `url` is fetched, if the host may be down."""
+        run = _FAILURES_TO_PROBE << min(self.probes_passed, _MOST_DOUBLINGS)
         unproven = failed_at is not None and (failed_at >= self.successes or self.down_since)
-        if not (self.missed or self.failures >= run or unproven) or not self.good:
+        if not (self.probes_failed or self.failures >= run or unproven) or not self.good:
             return None
-        return self._most_like(url)[self.missed % len(self.good)][0]
+        return self._nearest_pages(url)[self.probes_failed % len(self.good)][0]
 
-    def _most_like(self, url: str) -> list[tuple[str, str]]:
+    def _nearest_pages(self, url: str) -> list[tuple[str, str]]:
         part, origin = part_of(url), origin_of(url)
         latest_first = self.good[::-1]
         return sorted(latest_first, key=lambda p: (p[1] != part, origin_of(p[0]) != origin))
@@ -147,44 +150,44 @@ class Health(Struct, array_like=True, omit_defaults=True, gc=False):
     def probe_passed(self, url: str, now: float) -> None:
         """An outage is over only if the page was from the part that is most like `url`."""
         self.successes, self.worked_at = self.successes + 1, now
-        pages, turn = self._most_like(url), self.missed % len(self.good)
-        if self.down_since and pages[turn][1] == pages[0][1]:
+        pages, index = self._nearest_pages(url), self.probes_failed % len(self.good)
+        if self.down_since and pages[index][1] == pages[0][1]:
             self.restored_at, self.down_since, self.waits = self.successes, 0.0, 0
             self.spare_tries = _SPARE_TRIES
-            if turn:  # the one before it may be a page that has gone bad
+            if index:  # the one before it may be a page that has gone bad
                 self.forget(pages[0][0])
-        self.failures, self.missed, self.passed = 0, 0, self.passed + 1
+        self.failures, self.probes_failed, self.probes_passed = 0, 0, self.probes_passed + 1
 
     def probe_failed(self, url: str, now: float) -> bool:
         """True once the failure is known not to be confined to one part of the site."""
-        self.missed += 1
+        self.probes_failed += 1
         self.down_since = self.down_since or now
-        parts = {part for _, part in self._most_like(url)[: self.missed]}
-        return len(parts) > 1 or self.missed >= len(self.good)
+        parts = {part for _, part in self._nearest_pages(url)[: self.probes_failed]}
+        return len(parts) > 1 or self.probes_failed >= len(self.good)
 
     def excuses(self, failures: int, failed_at: int) -> bool:
         """Whether a URL that has failed is owed its tries again."""
-        after_outage = failed_at < self.restored_at and failures < _MOST_EXCUSED
+        after_outage = failed_at < self.restored_at and failures < _MOST_REFUNDS
         return after_outage or failed_at < self.recovered_at
 
     def take_spare_try(self, failures: int) -> bool:
-        """Until a failure has been seen to pass, no URL gets more than one."""
+        """Until a failure has proved temporary, no URL gets more than one."""
         has_passed = self.recovered_at + self.restored_at > 0
         is_given = self.spare_tries > 0 and (failures < 2 or has_passed)
         self.spare_tries -= is_given
         return is_given
 
 
-class Watched(Protocol):
+class HostLike(Protocol):
     politeness: Politeness
     clock: HostClock
     health: Health
 
 
 def note_failure(
-    host: Watched, url: str, cause: str, strike: float, now: float, *, first_try: bool
+    host: HostLike, url: str, cause: str, strike: float, now: float, *, first_try: bool
 ) -> None:
-    """A failure with no `strike` causes no pause."""
+    """A failure with no `strike` does not snooze the host."""
     politeness, clock, health = host.politeness, host.clock, host.health
     same_part = health.count_failure(url, cause, now)
     if cause in _OVERLOADS and health.failures == 1 and clock.asked_until < now:
@@ -195,14 +198,14 @@ def note_failure(
         politeness.failed(clock, now, strike, cause, one_part=same_part and first_try)
 
 
-def note_probe(host: Watched, url: str, cause: str | None, now: float, *, first_try: bool) -> None:
+def note_probe(host: HostLike, url: str, cause: str | None, now: float, *, first_try: bool) -> None:
     """`url` is the one that has waited for the probe, and `cause` is None if that passed."""
     politeness, clock, health = host.politeness, host.clock, host.health
     if cause is None:
         is_suspect = not first_try or health.down_since or health.cause == "HTTP 429"
         if is_suspect and health.cause in _RATE_LIMITS:
-            # The page gets the wait that the probe had, or a rate limit would refuse it.
-            politeness.pause(clock, now, min(now - health.worked_at, politeness.max_delay))
+            # The page gets the wait that the probe had, or a rate limit would block it.
+            politeness.snooze(clock, now, min(now - health.worked_at, politeness.max_delay))
         health.probe_passed(url, now)
         return
     if cause in BLOCKS and not health.down_since and clock.asked_until < now:
@@ -212,7 +215,7 @@ def note_probe(host: Watched, url: str, cause: str | None, now: float, *, first_
         wait_out(host, cause, now)
 
 
-def wait_out(host: Watched, cause: str, now: float) -> None:
+def wait_out(host: HostLike, cause: str, now: float) -> None:
     health = host.health
     health.down_since, health.waits = health.down_since or now, health.waits + 1
     host.politeness.wait_out(host.clock, now, health.down_since, health.waits, cause)

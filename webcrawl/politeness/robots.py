@@ -93,7 +93,7 @@ def _group_for(token: bytes, sections: list[bytes]) -> _Group:
     takes_rules = takes_delay = after_rule = after_agent = False
     for agent, value, text in zip(sections[1::4], sections[3::4], sections[4::4], strict=True):
         if agent:
-            named = _names(value.strip().lower(), token)
+            named = _names_agent(value.strip().lower(), token)
             group.named |= named
             # Only a rule ends a list of agents (section 2.2.4), but a delay is meant for the
             # agents just above it.
@@ -109,7 +109,7 @@ def _group_for(token: bytes, sections: list[bytes]) -> _Group:
     return group
 
 
-def _names(value: bytes, token: bytes) -> bool:
+def _names_agent(value: bytes, token: bytes) -> bool:
     return any(
         (found := pattern.match(value)) and found[0] == token for pattern in (_PRODUCT_TOKEN, _WORD)
     )

@@ -23,7 +23,7 @@ class PathPatterns:
     __slots__ = ("_literals", "_patterns")
 
     def __init__(self, written: Iterable[bytes]) -> None:
-        lines = _one_spelling(b"\n".join(dict.fromkeys(filter(None, written))))
+        lines = _normalized(b"\n".join(dict.fromkeys(filter(None, written))))
         patterns = _INNER_DOLLAR.sub("%24", lines)
         literals = patterns.replace("$", "")
         if "*" in literals:
@@ -53,11 +53,11 @@ def path_of(url: str) -> str:
     """The path and query of a URL, spelt as patterns are."""
     path = "/" + "".join(url.partition("#")[0].split("/", 3)[3:])
     if "%" in path or not path.isascii() or " " in path:
-        path = _one_spelling(path.encode(errors="replace"))
+        path = _normalized(path.encode(errors="replace"))
     return path.replace("*", "%2A").replace("$", "%24")
 
 
-def _one_spelling(written: bytes) -> str:
+def _normalized(written: bytes) -> str:
     return _IRREGULAR_ESCAPE.sub(_respell, quote_from_bytes(written, _UNESCAPED))
 
 
@@ -68,9 +68,9 @@ def _respell(escape: re.Match[str]) -> str:
 
 
 def _matches(pattern: str, path: str) -> bool:
-    """Each part is taken at its first place, which never has to be undone."""
+    """Each literal part is matched as early as it can be, so there is no backtracking."""
     if pattern.endswith("$"):
-        path += "$"  # its own are escaped, so this one can only be met at the end
+        path += "$"  # the path's own are escaped, so "$" can match only at its end
     first, *others = pattern.split("*")
     if not path.startswith(first):
         return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,7 +41,7 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 class Snapshot(NamedTuple):
     cursor: Cursor
     last_id: int
-    #: Another one means that the ids were dealt anew.
+    #: Changes whenever the catalogue is rebuilt, which renumbers the items.
     edition: str
 
 
@@ -94,9 +95,9 @@ class Catalogue:
             raise line.damaged(error) from None
         run, kind = self._database.run, kind_of(head.kind, head.fetched_at)
         key = url_key(head.url) if head.url and isinstance(head.url, str) else None
-        fetched_at, rival = "" if kind == "item" else head.fetched_at, None
+        fetched_at, latest = "" if kind == "item" else head.fetched_at, None
         if kind != "item":
-            rival = run(
+            latest = run(
                 "SELECT id, fetched_at FROM items WHERE key = ? AND fetched_at > '' "
                 "ORDER BY fetched_at DESC, id DESC LIMIT 1",
                 key,
@@ -105,9 +106,9 @@ class Catalogue:
             "INSERT INTO items VALUES (NULL, ?, ?, ?, NULL, ?, ?, ?)",
             *(key, kind, fetched_at, line.file, line.offset, len(line.data)),
         ).lastrowid
-        if rival:
+        if latest:
             # Another worker's log may bring an earlier visit later.
-            newer, older = (added, rival[0]) if fetched_at >= rival[1] else (rival[0], added)
+            newer, older = (added, latest[0]) if fetched_at >= latest[1] else (latest[0], added)
             run("UPDATE items SET replaced_by = ? WHERE id = ?", newer, older)
 
     def latest_lines(self, after: Cursor, snapshot: Snapshot) -> Iterator[Line]:
@@ -149,14 +150,12 @@ class Catalogue:
     def _select(self, clause: str, *values: object) -> Iterator[tuple[int, Item]]:
         statement = f"SELECT id, file, start, length FROM items WHERE {clause}"
         descriptors: dict[str, int] = {}
-        try:
+        with ExitStack() as stack:
             for item_id, file, start, length in self._database.run(statement, *values).fetchall():
                 source_id, _, name = file.partition("/")
                 source = self._sources[source_id]
                 if file not in descriptors:
                     descriptors[file] = os.open(source.path / name, os.O_RDONLY)
+                    stack.callback(os.close, descriptors[file])
                 data = os.pread(descriptors[file], length, start)
                 yield item_id, Line(source, file, start, data).item()
-        finally:
-            for descriptor in descriptors.values():
-                os.close(descriptor)

@@ -59,15 +59,15 @@ class Crawl:
         self, after: Cursor | None = None, size: int = 1000
     ) -> Iterator[tuple[list[Item], dict[str, int]]]:
         """The items past a cursor, in lists, each with the cursor from which to go on."""
-        cursor, held = dict(after or {}), 0
+        cursor, size_read = dict(after or {}), 0
         batch: list[Item] = []
         for line in self.lines(after=after):
             batch.append(line.item())
             cursor[line.file] = line.offset + len(line.data)
-            held += len(line.data)
-            if len(batch) >= size or held >= _BATCH_BYTES:
+            size_read += len(line.data)
+            if len(batch) >= size or size_read >= _BATCH_BYTES:
                 yield batch, dict(cursor)
-                batch, held = [], 0
+                batch, size_read = [], 0
         if batch:
             yield batch, cursor
 

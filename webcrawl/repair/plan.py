@@ -133,6 +133,6 @@ def _inspect_files(
     for kind in KINDS:
         last = last_serial([*writer.lengths, *named], kind)
         is_cut = any(d.is_cut for file, d in writer.damage.items() if file.startswith(kind))
-        # Offsets past a cut are still held elsewhere, so new records go to a new file.
+        # Offsets past a cut are still referred to elsewhere, so new records go to a new file.
         if last is not None and (is_cut or not writer.status):
             writer.lengths[file_name(kind, name, last + 1)] = 0

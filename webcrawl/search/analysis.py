@@ -28,7 +28,7 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\U00020000-\U000
 # Filled in as characters are met. The system gives memory only to the parts that are written.
 _folded = np.zeros((_WIDTH, _CODE_POINTS), "<u4")
 #: 0 for a character that has not been met, 1 if it folds to at most one, and 2 if to several.
-_sort = np.zeros(_CODE_POINTS, np.uint8)
+_fold_kind = np.zeros(_CODE_POINTS, np.uint8)
 
 
 def _fold_character(character: str) -> str:
@@ -52,14 +52,14 @@ _ASCII = "".join(map(_fold_character, map(chr, range(128)))).encode().ljust(256)
 def _look_up(text: str) -> NDArray[np.uint32]:
     """A row for each character: what it folds to, padded with zeros."""
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.intp)
-    sorts = _sort.take(codes)
-    if not sorts.all():
-        for code in np.unique(codes[sorts == 0]).tolist():
+    kinds = _fold_kind.take(codes)
+    if not kinds.all():
+        for code in np.unique(codes[kinds == 0]).tolist():
             folded = _fold_character(chr(code))
             _folded[: len(folded), code] = [*map(ord, folded)]
-            _sort[code] = 1 + (len(folded) > 1)
-        sorts = _sort.take(codes)
-    return _folded[: _WIDTH if sorts.max() > 1 else 1].take(codes, axis=1).T
+            _fold_kind[code] = 1 + (len(folded) > 1)
+        kinds = _fold_kind.take(codes)
+    return _folded[: _WIDTH if kinds.max() > 1 else 1].take(codes, axis=1).T
 
 
 def fold(text: str) -> str:

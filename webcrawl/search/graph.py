@@ -61,10 +61,8 @@ class Graph:
 
     def anchors(self, node: int) -> list[str]:
         """Each wording counts once, so a menu on every page weighs no more than one link."""
-        rows = self._database.run(
-            "SELECT text FROM anchors WHERE node=? LIMIT ?", node, MOST_ANCHORS
-        )
-        return [text for (text,) in rows]
+        statement = "SELECT text FROM anchors WHERE node=? LIMIT ?"
+        return [text for (text,) in self._database.run(statement, node, MOST_ANCHORS)]
 
     def rank(self, documents: Iterable[int], path: Path) -> None:
         """Pages that are kept out of the index still pass rank on."""

@@ -7,7 +7,6 @@ between the two it is simply done again.
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -107,16 +106,16 @@ class Indexer:
                 for item_id, item in self._crawl.catalogue.between(start, end):
                     if item_id % _ITEMS_PER_STEP == 0:
                         self._progress("Indexing", item_id - first, last - first)
-                    self._take(item_id, item)
+                    self._index_item(item_id, item)
                 self._writer.commit()
                 self._count_unranked(end - start)
                 database.set_note("item", end)
 
-    def _take(self, item_id: int, item: Item) -> None:
+    def _index_item(self, item_id: int, item: Item) -> None:
         # Mined items may share a URL without replacing one another.
         key = -item_id if item.kind == "item" else url_key(item.url)
         if self._database.run("DELETE FROM documents WHERE key = ?", key).rowcount:
-            self._delete(key)
+            self._writer.delete_documents_by_term("key", key)
         if item.gone:
             self._graph.forget(item.url)
         if is_searchable(item):
@@ -124,7 +123,7 @@ class Indexer:
             self._add(key, item_id, item, self._family(item), self._graph.anchors(node))
 
     def _family(self, item: Item) -> int:
-        """Named by content, so that a page that changes leaves its former copies."""
+        """The id that it shares with its duplicates. A page that changes leaves its family."""
         if original := item.string("duplicate_of", "near_duplicate_of"):
             rows = self._database.run("SELECT family FROM documents WHERE key=?", url_key(original))
             if row := rows.fetchone():
@@ -144,9 +143,6 @@ class Indexer:
         )
         self._written += 1
 
-    def _delete(self, key: int) -> None:
-        self._writer.delete_documents_by_term("key", key)
-
     def _refresh_anchors(self, most: int) -> None:
         """Those that have gained most come first. The rest wait for later updates."""
         database, written = self._database, self._written
@@ -160,7 +156,7 @@ class Indexer:
             for key, item_id, node, family, digest in rows:
                 anchors = self._graph.anchors(node)
                 if _digest(anchors) != digest and (item := self._crawl.catalogue.by_id(item_id)):
-                    self._delete(key)
+                    self._writer.delete_documents_by_term("key", key)
                     self._add(key, item_id, item, family, anchors)
                 else:
                     database.run("UPDATE documents SET stale = 0 WHERE key = ?", key)
@@ -175,11 +171,9 @@ class Indexer:
         # A page counts twice: by its links and by its item.
         if unranked and (size < _SMALL_CRAWL or unranked > 2 * _RANK_GROWTH * size):
             self._progress("Ranking", 0, 0)
-            self._graph.rank(self._nodes(), ranks_path(self._path))
+            nodes = (node for (node,) in self._database.run("SELECT node FROM documents"))
+            self._graph.rank(nodes, ranks_path(self._path))
             self._database.set_note("unranked", 0)
-
-    def _nodes(self) -> Iterator[int]:
-        return (node for (node,) in self._database.run("SELECT node FROM documents"))
 
 
 def ranks_path(index_path: Path) -> Path:

@@ -38,9 +38,9 @@ class Plan:
     def _name_bonus(self, query: Query) -> list[tuple[Occur, tantivy.Query]]:
         terms = (term for group in query.groups for term in group)
         name = name_term(" ".join(term.text for term in terms if isinstance(term, Words)))
-        if not (bearers := self._lexicon.frequency("names", name)):
+        if not (named := self._lexicon.frequency("names", name)):
             return []
-        bonus = _NAME_WEIGHT * math.log1p(self._searcher.num_docs / bearers)
+        bonus = _NAME_WEIGHT * math.log1p(self._searcher.num_docs / named)
         return [(Occur.Should, tantivy.Query.const_score_query(_in_field("names", (name,)), bonus))]
 
     def _with_compounds_joined(self, groups: Iterable[tuple[Term, ...]]) -> list[tuple[Term, ...]]:
@@ -102,7 +102,7 @@ class Plan:
                 if all(self._lexicon.frequency(field, word) for word in spelling)
             ]
             if choices:
-                yield choices[0] if len(choices) == 1 else _best(choices)
+                yield tantivy.Query.disjunction_max_query(choices) if choices[1:] else choices[0]
 
 
 def _in_field(field: str, spelling: Spelling) -> tantivy.Query:
@@ -113,7 +113,3 @@ def _in_field(field: str, spelling: Spelling) -> tantivy.Query:
 
 def _any(queries: Iterable[tantivy.Query]) -> tantivy.Query:
     return tantivy.Query.boolean_query([(Occur.Should, query) for query in queries])
-
-
-def _best(queries: list[tantivy.Query]) -> tantivy.Query:
-    return tantivy.Query.disjunction_max_query(queries)

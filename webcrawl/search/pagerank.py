@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from webcrawl.storage.disk import replacing
+
 _DAMPING = 0.85
 _MOST_ROUNDS = 40
 #: The share of all rank that may still be moving.
@@ -58,10 +60,8 @@ def _places(nodes: NDArray[np.int64], sought: NDArray[np.int64]) -> NDArray[np.i
 
 
 def save_ranks(path: Path, nodes: NDArray[np.int64], ranks: NDArray[np.float64]) -> None:
-    draft = path.with_suffix(".new")
-    with draft.open("wb") as file:
+    with replacing(path, durable=False) as file:
         np.save(file, np.stack([nodes, ranks.view(np.int64)]))
-    draft.replace(path)
 
 
 def read_ranks(path: Path, nodes: Sequence[int]) -> NDArray[np.float64]:

@@ -69,7 +69,7 @@ class Ranking:
         scores = np.array([score or 1.0 for score, _ in hits])
         scores *= 1 + _RANK_WEIGHT * ranks / (ranks + 2)
         if self._plan.sought:
-            scores *= 1 - _LIST_DISCOUNT * self._mere_lists(addresses, np.array(ids))
+            scores *= 1 - _LIST_DISCOUNT * self._list_shares(addresses, np.array(ids))
         for n in np.lexsort((np.array(items), -scores)).tolist():
             if (family := families.get(ids[n])) is None:
                 family = families[ids[n]] = Family(ids[n], float(scores[n]), items[n], copies[n])
@@ -77,7 +77,7 @@ class Ranking:
                 family.item, family.is_copy = items[n], copies[n]
             family.size += 1
 
-    def _mere_lists(
+    def _list_shares(
         self, addresses: list[tantivy.DocAddress], ids: NDArray[np.int64]
     ) -> NDArray[np.float64]:
         """From 0 to 1. A list whose title matches, such as a data sheet, is what was asked for."""

@@ -63,18 +63,14 @@ class Lexicon:
 
     def plurals(self, typed: Spelling) -> list[Spelling]:
         """A word is found before a half-space and ها, so it is also found joined to it."""
-        if len("".join(typed)) < 3 or not is_persian("".join(typed)):
+        if len(joined := "".join(typed)) < 3 or not is_persian(joined):
             return []
         return [
             (*parts[:-1], parts[-1] + ending)
-            for parts in self._stems(typed)
+            for parts in dict.fromkeys([(joined,), *self.spellings(typed)])
             for ending in _PLURALS
             if self.uses(parts[-1] + ending)
         ]
-
-    def _stems(self, typed: Spelling) -> list[Spelling]:
-        joined = "".join(typed)
-        return list(dict.fromkeys([(joined,), *self.spellings(typed)]))
 
     def _splits(self, start: Spelling, rest: str) -> Iterator[Spelling]:
         if not rest:

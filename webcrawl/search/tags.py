@@ -10,8 +10,7 @@ from webcrawl.reading import Item
 from webcrawl.seeds.typed_urls import shown
 from webcrawl.urls import canonical, host_of, normalize, origin_of
 
-_TYPES = {"page": "page", "html": "page", "pdf": "pdf", "image": "image", "video": "video"}
-_TYPES |= {"item": "item"}
+_TYPES = {"html": "page"} | {kind: kind for kind in ("page", "pdf", "image", "video", "item")}
 _LANGUAGE = re.compile(r"[a-z]{2,3}(-[a-z0-9]{1,8})*")
 _PORT = re.compile(r":(\d+)$")
 _DEEPEST_PATH = 16

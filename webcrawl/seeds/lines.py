@@ -58,12 +58,12 @@ def _separator(line: str) -> str | None:
         return "\t"
     found = [separator for separator in _SEPARATORS if separator in unquoted]
 
-    def inlinks(separator: str) -> tuple[bool, int]:
+    def score(separator: str) -> tuple[bool, int]:
         cells = _cells(line, separator)[:50]
         is_clean = any(to_url(c) and not any(s in c for s in found) for c in cells)
         return is_clean, len(cells)
 
-    return max(found, key=inlinks, default=None) if len(found) != 1 else found[0]
+    return max(found, key=score, default=None) if len(found) != 1 else found[0]
 
 
 def _may_be_one_url(line: str, separator: str) -> bool:
@@ -91,8 +91,8 @@ class SeedLines:
         self._width = 0
         self._verdicts: dict[str, bool | None] = {}
         self._has_started = False
-        #: Problems before the first seed, which are only titles if a table follows.
-        self._held: list[str] = []
+        #: Bad lines before the first seed. They are titles, and not reported, if a table follows.
+        self._pending: list[str] = []
 
     def urls(self, lines: Iterable[str]) -> Iterator[str]:
         numbered = enumerate(lines, 1)
@@ -110,7 +110,7 @@ class SeedLines:
                 if line.count('"') % 2:
                     line = self._whole_row(line, ahead, numbered)
                 yield from self._read(number, line)
-        self._release_held()
+        self._report_pending()
 
     def _whole_row(
         self, line: str, ahead: deque[tuple[int, str]], numbered: Iterator[tuple[int, str]]
@@ -144,23 +144,23 @@ class SeedLines:
             return []
         if _COMMENT_LINE.match(text):
             return []
-        urls, culprit = self._in_columns(line) if self._has_header else self._anywhere(text)
+        urls, bad_text = self._in_columns(line) if self._has_header else self._anywhere(text)
         if urls:
             if not self._has_started:
                 self._has_started = True
-                self._release_held()
+                self._report_pending()
             return urls
-        problem = f"{self._name}, line {number}: {why_not(culprit)}: {shown(culprit or text)}"
-        if self._has_started or "://" in text or len(self._held) >= _MOST_TITLE_LINES:
-            self._release_held()
+        problem = f"{self._name}, line {number}: {why_not(bad_text)}: {shown(bad_text or text)}"
+        if self._has_started or "://" in text or len(self._pending) >= _MOST_TITLE_LINES:
+            self._report_pending()
             self._on_bad(problem)
         else:
-            self._held.append(problem)
+            self._pending.append(problem)
         return []
 
-    def _release_held(self) -> None:
-        while self._held:
-            self._on_bad(self._held.pop(0))
+    def _report_pending(self) -> None:
+        while self._pending:
+            self._on_bad(self._pending.pop(0))
 
     def _take_header(self, line: str) -> bool:
         separator = _separator(line)
@@ -177,7 +177,7 @@ class SeedLines:
             return False
         self._separator, self._columns, self._has_header = separator, columns, True
         self._width = len(cells)
-        self._held.clear()
+        self._pending.clear()
         return True
 
     def _in_columns(self, line: str) -> tuple[list[str], str]:
@@ -187,7 +187,7 @@ class SeedLines:
             last = self._separator.join(cells[self._width - 1 :]).strip().rstrip(self._separator)
             if _may_be_one_url(last, self._separator):
                 cells[self._width - 1] = last
-        culprit = ""
+        bad_text = ""
         for column in self._columns:
             text = cells[column].strip(PADDING) if column < len(cells) else ""
             if url := to_url(text):
@@ -195,11 +195,11 @@ class SeedLines:
                 return [url], ""
             if "://" in text or (not text and len(cells) > 1):
                 return [], text
-            culprit = culprit or text
+            bad_text = bad_text or text
         if not self._has_started and (urls := self._anywhere(line.strip(PADDING))[0]):
             self._has_header = False  # it was a title after all
             return urls, ""
-        return [], culprit or line
+        return [], bad_text or line
 
     def _anywhere(self, text: str) -> tuple[list[str], str]:
         text = _COMMENT.split(text, 1)[0].rstrip(PADDING)
@@ -212,12 +212,12 @@ class SeedLines:
         candidates = [cell for cell in cells if "://" in cell] or cells
         urls = [url for url in map(to_url, candidates) if url]
         if urls and separator and not self._has_started:
-            self._held.clear()
+            self._pending.clear()
         is_list = len(urls) == len(cells) and not any(
             cell[-1].isdigit() and "/" not in cell for cell in cells[1:]
         )
-        culprit = candidates[0] if len(candidates) == 1 else text
-        return urls if is_list else urls[:1], culprit
+        bad_text = candidates[0] if len(candidates) == 1 else text
+        return urls if is_list else urls[:1], bad_text
 
     def _is_row(self, text: str, separator: str) -> bool:
         """For a line that could also be one URL. The other lines decide, if there are any."""

@@ -112,7 +112,7 @@ class Captures:
             for folder, index in self._indexes.items()
             for row in index.execute(query, key).fetchall()
         ]
-        flawed: Capture | None = None
+        second_best: Capture | None = None
         damage: UserError | None = None
         for (_, _, file, offset, length), folder in sorted(found, reverse=True):
             position = WarcPosition(file, offset, length)
@@ -125,10 +125,10 @@ class Captures:
             is_whole = not exchange.truncated or len(exchange.body) == max_body
             if is_whole and exchange.status < 400 and exchange.status not in (206, 304):
                 return capture
-            flawed = flawed or capture
-        if damage and not flawed:
+            second_best = second_best or capture
+        if damage and not second_best:
             raise damage
-        return flawed
+        return second_best
 
     def pages(self) -> Iterator[list[str]]:
         """Batches of the URLs that were fetched with success, in which some may repeat."""

@@ -98,7 +98,7 @@ def _read_json(path: Path, kind: type[_T]) -> _T:
         raise UserError(f"{path} is damaged: {error}") from None
 
 
-def _lock_patiently(file: IO[bytes]) -> None:
+def _lock_with_retries(file: IO[bytes]) -> None:
     """A reader, such as the dashboard, holds the lock for an instant to see if a crawl runs."""
     for _ in range(10):
         with suppress(BlockingIOError):
@@ -108,6 +108,8 @@ def _lock_patiently(file: IO[bytes]) -> None:
 
 
 class CrawlFolder:
+    """The folder of one crawl. Any number of readers may use it, but one crawl at a time."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._manifest = path / "crawl.json"
@@ -158,7 +160,7 @@ class CrawlFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock = (self.path / "lock").open("ab")
         try:
-            _lock_patiently(self._lock)
+            _lock_with_retries(self._lock)
         except BlockingIOError:
             self.release()
             raise UserError(f"{self.path} is in use by another crawl that is running") from None

@@ -20,7 +20,7 @@ SLOTS = 720
 LATENCIES = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 OUTCOMES = ("2xx", "3xx", "4xx", "5xx", "unanswered")
 BUCKETS = tuple(f"latency/{bound}" for bound in (*LATENCIES, "+Inf"))
-#: `queued` is multiplied by the seconds for which it held.
+#: `queued` is multiplied by the seconds for which it lasted.
 FIELDS = ("seconds", "queued", "pages", "files", "bytes", *OUTCOMES, *BUCKETS)
 
 #: The slot's number since the epoch, then its fields.
@@ -41,9 +41,9 @@ def record(path: Path, start: float, end: float, amounts: Sequence[float]) -> No
             for number in range(max(int(start // step), last - SLOTS + 1), last + 1):
                 share = (min(end, (number + 1) * step) - max(start, number * step)) / (end - start)
                 offset = ring * _RING_BYTES + number % SLOTS * _SLOT.size
-                held, *before = _SLOT.unpack(_read(descriptor, _SLOT.size, offset))
+                stored_number, *before = _SLOT.unpack(_read(descriptor, _SLOT.size, offset))
                 values: Iterable[float] = [share * amount for amount in amounts]
-                if held == number:
+                if stored_number == number:
                     values = map(add, values, before)
                 os.pwrite(descriptor, _SLOT.pack(number, *values), offset)
     finally:

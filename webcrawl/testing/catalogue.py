@@ -42,10 +42,9 @@ class Catalogue:
 
     def __post_init__(self) -> None:
         random, count = Random(1), len(self.texts)
+        popularity = [1 / (n + 1) for n in range(_SHELVES)]
         self._facets = {
-            "shelf": random.choices(
-                range(_SHELVES), [1 / (n + 1) for n in range(_SHELVES)], k=count
-            ),
+            "shelf": random.choices(range(_SHELVES), popularity, k=count),
             "era": random.choices(range(_DECADES), range(1, _DECADES + 1), k=count),
         }
         self._index: dict[str, set[int]] = {}

@@ -84,9 +84,8 @@ class _Newsroom:
         related += random.choices(range(self._pages), k=_RELATED_LINKS)
         links = [self._link("", host, other) for other in related]
         for other in random.choices(range(len(self._sites)), k=_OUTSIDE_LINKS):
-            links.append(
-                self._link(self._sites[other].origin, other, random.randrange(self._pages))
-            )
+            origin = self._sites[other].origin
+            links.append(self._link(origin, other, random.randrange(self._pages)))
         paragraphs = (" ".join(random.choices(self._sentences, k=6)) for _ in range(26))
         article = "</p>\n<p>".join(paragraphs)
         title = self._title(host, number)

@@ -68,6 +68,4 @@ def form_cluster(servers: list[RedisServer]) -> None:
         bus = server.client.config_get("cluster-port")["cluster-port"]
         for other in servers[:number]:
             other.client.execute_command("CLUSTER MEET", "127.0.0.1", server.port, bus)
-    _wait_until(
-        lambda: all(s.client.cluster("info")["cluster_state"] == "ok" for s in servers),
-    )
+    _wait_until(lambda: all(s.client.cluster("info")["cluster_state"] == "ok" for s in servers))

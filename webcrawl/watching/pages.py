@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from webcrawl.display import counted
 from webcrawl.extraction.changes import changed_passages
 from webcrawl.reading import Item
 from webcrawl.search.schema import body_of
@@ -27,7 +28,7 @@ class Version(Struct):
         return cls(item.string("fetched_at"), text, item.gone)
 
 
-def loosely(url: str) -> str:
+def loose_url(url: str) -> str:
     """The same for the spellings that sites redirect between: scheme, www. and a closing slash."""
     path, mark, query = canonical(url).partition("://")[2].partition("?")
     return path.removeprefix("www.").rstrip("/") + mark + query
@@ -46,9 +47,7 @@ def compare(last: Version | None, item: Item, now: Version) -> tuple[str, str, l
     if last.gone:
         return "new", "It is back", passages
     if not passages:
-        what = (
-            "A link, an image or a detail outside its text" if item.kind == "page" else "The file"
-        )
-        return "changed", f"{what} has changed", []
+        detail = "A link, an image or a detail outside its text"
+        return "changed", f"{detail if item.kind == 'page' else 'The file'} has changed", []
     count = len(differences) + more
-    return "changed", f"It has changed in {count:,} place{'s' * (count > 1)}", passages
+    return "changed", f"It has changed in {counted(count, 'place')}", passages

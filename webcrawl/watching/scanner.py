@@ -16,7 +16,7 @@ from webcrawl.reading.catalogue import url_key
 from webcrawl.reading.sources import Line
 from webcrawl.urls import normalize
 from webcrawl.watching.copies import Copies
-from webcrawl.watching.pages import Version, compare, loosely
+from webcrawl.watching.pages import Version, compare, loose_url
 from webcrawl.watching.queries import Queries
 from webcrawl.watching.records import Alert, Finding, Passage, Watch, plain
 from webcrawl.watching.store import Store
@@ -32,7 +32,7 @@ class _Entry(NamedTuple):
 
 
 class Scanner:
-    """It holds the watcher's lock. Watches may be added and removed while it runs."""
+    """Its caller holds the watcher's lock. Watches may be added and removed while it runs."""
 
     def __init__(self, crawl: Crawl, store: Store, warn: Callable[[str], None]) -> None:
         self._crawl, self._store, self._warn = crawl, store, warn
@@ -53,11 +53,8 @@ class Scanner:
             return False
         alerts = [*self._changes(entries), *self._matches(entries)]
         cursors = {
-            watch_id: {
-                **cursor,
-                **{file: max(n, cursor.get(file, 0)) for file, n in reached.items()},
-            }
-            for watch_id, cursor in self._cursors.items()
+            watch_id: {**old, **{file: max(n, old.get(file, 0)) for file, n in reached.items()}}
+            for watch_id, old in self._cursors.items()
         }
         self._store.advance(cursors, self._memories, alerts)
         return True
@@ -73,7 +70,7 @@ class Scanner:
         self._by_url = {}
         for watch_id, watch in kinds["url"].items():
             for url in watch.subject.split():
-                self._by_url.setdefault(loosely(url), set()).add(watch_id)
+                self._by_url.setdefault(loose_url(url), set()).add(watch_id)
 
     def _read(self) -> tuple[list[_Entry], dict[str, int]]:
         """From the place of the watch that is furthest behind."""
@@ -95,7 +92,7 @@ class Scanner:
         # When a host has moved between workers, its versions are in several logs.
         return sorted(entries, key=lambda entry: entry.item.string("fetched_at")), reached
 
-    def _is_news(self, watch_id: int, entry: _Entry) -> bool:
+    def _is_new_to(self, watch_id: int, entry: _Entry) -> bool:
         (line, item), watch = entry, self._watches[watch_id]
         if line.offset < self._cursors[watch_id].get(line.file, 0):
             return False
@@ -106,8 +103,8 @@ class Scanner:
     def _changes(self, entries: Sequence[_Entry]) -> Iterator[Alert]:
         for entry in entries if self._by_url else ():
             item = entry.item
-            for watch_id in sorted(self._by_url.get(loosely(item.url), ())):
-                if item.kind == "item" or not self._is_news(watch_id, entry):
+            for watch_id in sorted(self._by_url.get(loose_url(item.url), ())):
+                if item.kind == "item" or not self._is_new_to(watch_id, entry):
                     continue
                 last, now = self._last_version(watch_id, item), Version.of(item)
                 if last and now.fetched_at < last.fetched_at:
@@ -120,16 +117,17 @@ class Scanner:
     def _last_version(self, watch_id: int, item: Item) -> Version | None:
         if memory := self._memory(watch_id, item):
             return msgpack.decode(memory, type=Version)
-        earlier = self._earlier([item])[0]
+        self._crawl.catalogue.refresh()
+        earlier = self._version_before(item)
         return Version.of(earlier) if earlier else None
 
     def _matches(self, entries: Sequence[_Entry]) -> Iterator[Alert]:
         found = [
             (entries[place], watch_id, finding)
             for (place, watch_id), finding in self._find([entry.item for entry in entries]).items()
-            if self._is_news(watch_id, entries[place])
+            if self._is_new_to(watch_id, entries[place])
         ]
-        self._recall(found)
+        self._note_earlier_matches(found)
         for entry, watch_id, finding in found:
             memory = self._memory(watch_id, entry.item)
             known = msgpack.decode(memory, type=set[int]) if memory else set()
@@ -143,8 +141,8 @@ class Scanner:
         found = {(n, key): one for finder in self._finders for n, key, one in finder.find(items)}
         return {key: found[key] for key in sorted(found)}
 
-    def _recall(self, found: Sequence[tuple[_Entry, int, Finding]]) -> None:
-        """Note what changed documents already held before a watch was added."""
+    def _note_earlier_matches(self, found: Sequence[tuple[_Entry, int, Finding]]) -> None:
+        """Note what changed documents already had before a watch was added."""
         firsts: dict[tuple[int, int], Item] = {}
         for (_, item), watch_id, _ in found:
             firsts.setdefault((watch_id, url_key(item.url)), item)
@@ -155,20 +153,17 @@ class Scanner:
             and not self._watches[key[0]].past
             and self._memory(key[0], item) is None
         }
-        items = list({id(item): item for item in unknown.values()}.values())
-        pairs = [pair for pair in zip(items, self._earlier(items), strict=True) if pair[1]]
-        for (place, watch_id), finding in self._find([old for _, old in pairs if old]).items():
+        if not unknown:
+            return
+        self._crawl.catalogue.refresh()
+        items = {id(item): item for item in unknown.values()}.values()
+        pairs = [(item, old) for item in items if (old := self._version_before(item))]
+        for (place, watch_id), finding in self._find([old for _, old in pairs]).items():
             item = pairs[place][0]
             if unknown.get(key := (watch_id, url_key(item.url))) is item:
                 self._memories[key] = msgpack.encode(finding.marks)
 
-    def _earlier(self, items: Sequence[Item]) -> list[Item | None]:
-        """The version before each."""
-        if items:
-            self._crawl.catalogue.refresh()
-        return [self._before(item) for item in items]
-
-    def _before(self, item: Item) -> Item | None:
+    def _version_before(self, item: Item) -> Item | None:
         limit = 4
         while True:
             latest = self._crawl.catalogue.of_url(item.url, limit)

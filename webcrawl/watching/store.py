@@ -67,12 +67,11 @@ class Store(Database):
             for other in self.listings():
                 if (_purpose(other.watch), other.route) == (_purpose(watch), route):
                     return other.id, False
-            added = self.run(
-                "INSERT INTO watches VALUES (NULL, ?, ?, ?)", *route, json.encode(watch)
-            )
-            assert added.lastrowid
-            self.run("INSERT INTO cursors VALUES (?, ?)", added.lastrowid, json.encode(cursor))
-            return added.lastrowid, True
+            statement = "INSERT INTO watches VALUES (NULL, ?, ?, ?)"
+            watch_id = self.run(statement, *route, json.encode(watch)).lastrowid
+            assert watch_id
+            self.run("INSERT INTO cursors VALUES (?, ?)", watch_id, json.encode(cursor))
+            return watch_id, True
 
     def reroute(self, watch_id: int, route: Route) -> None:
         """Alerts that wait for the old webhook go to the new one, without delay."""
@@ -80,11 +79,8 @@ class Store(Database):
             self.run("UPDATE watches SET feed = ?, webhook = ? WHERE id = ?", *route, watch_id)
             self.run("UPDATE outbox SET attempts = 0, due = 0 WHERE watch = ?", watch_id)
             self.run("DELETE FROM failing WHERE webhook = ?", route.webhook)
-            for channel, place in route._asdict().items():
-                if not place:
-                    self.run(
-                        "DELETE FROM outbox WHERE channel = ? AND watch = ?", channel, watch_id
-                    )
+            for channel in (name for name, place in route._asdict().items() if not place):
+                self.run("DELETE FROM outbox WHERE channel = ? AND watch = ?", channel, watch_id)
 
     def remove(self, watch_ids: Iterable[int]) -> None:
         """Their alerts stay on record."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from pathlib import Path
 
-from webcrawl.display import printable
+from webcrawl.display import counted, printable
 from webcrawl.errors import UserError
 from webcrawl.reading import Crawl
 from webcrawl.watching import subjects
@@ -113,9 +113,8 @@ def run(words: list[str], opts: Namespace) -> int:
         note("There are no watches yet. Add one with `webcrawl watch add`")
     watcher = Watcher(crawl, Store(crawl), Terminal(as_json=opts.json).alert, note)
     if waiting := watcher.run(follow=opts.follow):
-        note(
-            f"{waiting:,} alert{'s are' if waiting > 1 else ' is'} kept, for a later run to deliver"
-        )
+        verb = "are" if waiting > 1 else "is"
+        note(f"{counted(waiting, 'alert')} {verb} kept, for a later run to deliver")
     return int(bool(waiting))
 
 

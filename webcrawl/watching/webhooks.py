@@ -17,9 +17,9 @@ from webcrawl.watching.store import Store
 _TIMEOUT = 15
 _FIRST_DELAY, _LONGEST_DELAY = 2, 3600
 #: A failing webhook is left alone for at most this long, unless it asks for more.
-_LONGEST_PAUSE = 60
+_LONGEST_BACKOFF = 60
 #: After so many attempts an alert lets later ones go first, in case the fault is its own.
-_TURNS = 3
+_ATTEMPTS_TO_YIELD = 3
 _CAUSES: list[tuple[type[Exception], str]] = [
     (TimeoutError, f"no answer in {_TIMEOUT} s"),
     (aiohttp.ClientSSLError, "TLS failed"),
@@ -65,7 +65,7 @@ class Webhooks:
             "SELECT watch, number, attempts FROM outbox WHERE channel = 'webhook' AND due <= ? "
             "AND watch IN (SELECT id FROM watches WHERE webhook = ?) "
             "ORDER BY attempts / ?, number LIMIT 100",
-            *(now, webhook, _TURNS),
+            *(now, webhook, _ATTEMPTS_TO_YIELD),
         ).fetchall()
 
     async def _serve(self, webhook: str) -> None:
@@ -80,21 +80,21 @@ class Webhooks:
                     if store.routes().get(watch_id, Route()).webhook != webhook:
                         break  # the user has changed or removed the watch meanwhile
                     if failure := await _post(session, webhook, store.alert(number)):
-                        self._put_off(webhook, watch_id, number, attempts, failure)
+                        self._schedule_retry(webhook, watch_id, number, attempts, failure)
                         break
                     store.delivered("webhook", watch_id, number)
                     store.run("DELETE FROM failing WHERE webhook = ?", webhook)
             self._busy.remove(webhook)
 
-    def _put_off(
+    def _schedule_retry(
         self, webhook: str, watch_id: int, number: int, attempts: int, failure: _Failure
     ) -> None:
         now, run = time.time(), self._store.run
         with self._store.transaction():
             row = run("SELECT failures FROM failing WHERE webhook = ?", webhook).fetchone()
             failures = row[0] if row else 0
-            pause = max(min(_delay(failures), _LONGEST_PAUSE), failure.retry_after)
-            values = webhook, failures + 1, now + pause, failure.cause
+            backoff = max(min(_delay(failures), _LONGEST_BACKOFF), failure.retry_after)
+            values = webhook, failures + 1, now + backoff, failure.cause
             run("REPLACE INTO failing VALUES (?, ?, ?, ?)", *values)
             run(
                 "UPDATE outbox SET attempts = attempts + 1, due = ? "
@@ -103,7 +103,7 @@ class Webhooks:
             )
         self._warn(
             f"The webhook of watch {watch_id} failed: {failure.cause}. "
-            f"The alert is due again in {max(pause, _delay(attempts)):,} s"
+            f"The alert is due again in {max(backoff, _delay(attempts)):,} s"
         )
 
 

@@ -1,4 +1,4 @@
-"""Settings that were given on the command line hold across a crawl's resumes, as arguments do."""
+"""Settings that were given on the command line last across a crawl's resumes, as arguments do."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def can_save(name: str, value: str) -> bool:
 
 
 def given(settings: BaseSettings) -> dict[str, str]:
-    """Call before webcrawl mends or forces any setting."""
+    """Call before webcrawl corrects or forces any setting."""
     return {
         name: value if isinstance(value := settings[name], str) else _as_given(value)
         for name in settings
@@ -54,9 +54,9 @@ def given(settings: BaseSettings) -> dict[str, str]:
 
 def restore(settings: BaseSettings, given: dict[str, str], folder: CrawlFolder) -> bool:
     """Apply what earlier runs were given and this one was not. True if there was any."""
-    manifest, private, held = folder.manifest(), _read_private(folder), dict(given)
+    manifest, private, in_force = folder.manifest(), _read_private(folder), dict(given)
     for name, value in manifest.settings.items() if manifest else ():
-        if name in held:
+        if name in in_force:
             continue
         value = private.get(name) if value is None else value
         if value is None or not can_save(name, value):
@@ -65,9 +65,10 @@ def restore(settings: BaseSettings, given: dict[str, str], folder: CrawlFolder) 
                 f"with -s {name}=VALUE"
             )
         settings.set(name, value, "cmdline")
-        held[name] = value
-    settings.set("HELD_SETTINGS", {k: v for k, v in held.items() if v not in ("", "{}")}, "addon")
-    return held != given
+        in_force[name] = value
+    to_save = {name: value for name, value in in_force.items() if value not in ("", "{}")}
+    settings.set("HELD_SETTINGS", to_save, "addon")
+    return in_force != given
 
 
 def _as_given(value: object) -> str:
@@ -83,20 +84,20 @@ def _read_private(folder: CrawlFolder) -> dict[str, str]:
         return {}
 
 
-def save(held: dict[str, str], folder: CrawlFolder, manifest: Manifest) -> None:
+def save(in_force: dict[str, str], folder: CrawlFolder, manifest: Manifest) -> None:
     """Call before the manifest is saved. Anyone may read that, so it has only plain values."""
     manifest.settings = {
         name: value if _PLAIN.fullmatch(value) and not is_secret(name) else None
-        for name, value in held.items()
+        for name, value in in_force.items()
     }
     private = {
         name: value
-        for name, value in held.items()
+        for name, value in in_force.items()
         if manifest.settings[name] is None and can_save(name, value)
     }
-    if private or _private_file(folder).exists():
-        _private_file(folder).parent.mkdir(mode=0o700, exist_ok=True)
-        write_json(_private_file(folder), private, durable=True)
+    if (path := _private_file(folder)).exists() or private:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        write_json(path, private, durable=True)
 
 
 def is_secret(name: str) -> bool:

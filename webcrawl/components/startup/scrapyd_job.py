@@ -26,7 +26,7 @@ def crawls_root(settings: BaseSettings) -> Path:
 
 
 def _egg() -> Path | None:
-    """The project's, which is the only one in a folder of the project's name."""
+    """The project's egg: the only one on the path that is in a folder of the project's name."""
     eggs = (Path(entry) for entry in sys.path if entry.endswith(".egg"))
     return next((egg for egg in eggs if egg.parent.name == os.environ["SCRAPY_PROJECT"]), None)
 

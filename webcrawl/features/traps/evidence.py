@@ -228,6 +228,6 @@ class HostEvidence(Struct, array_like=True):
         return sorted(names) + [ANY_PATTERN] * bool(self.overall.standing)
 
 
-def is_probe(turned_away: int) -> bool:
+def is_probe(kept_out: int) -> bool:
     """The 4th, 8th, 16th… URL is let through, so that a wrong decision is found out."""
-    return turned_away >= 4 and turned_away.bit_count() == 1
+    return kept_out >= 4 and kept_out.bit_count() == 1
