@@ -38,7 +38,7 @@ class Check(Struct, array_like=True, omit_defaults=True, gc=False):
 
 class Intervals(Struct, array_like=True, omit_defaults=True):
     #: The sum of those in which a document did not change, and the latest in which it did.
-    quiet: float = 0.0
+    unchanged: float = 0.0
     changed: list[float] = []
     checks: int = 0
 
