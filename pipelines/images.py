@@ -1,7 +1,7 @@
 """Stores and describes images: those that `broad` finds, and any item's `image_urls`."""
 
 from webcrawl.extraction.file_formats import IMAGES
-from webcrawl.features.media.pipeline import MediaPipeline
+from webcrawl.features.media.components.pipeline import MediaPipeline
 from webcrawl.items import Image
 
 

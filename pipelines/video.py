@@ -1,7 +1,7 @@
 """Stores and describes videos: those that `broad` finds, and those in any item's `file_urls`."""
 
 from webcrawl.extraction.file_formats import VIDEO
-from webcrawl.features.media.pipeline import MediaPipeline
+from webcrawl.features.media.components.pipeline import MediaPipeline
 from webcrawl.items import Video
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from scrapy.http import Response
@@ -67,5 +66,5 @@ class BroadSpider(SeededSpider):
         page = self.show(visit, response, document)
         visit.links.append(Links(document.links, document.link_texts))
         if (page.truncated or document.truncated) and not visit.revisit:
-            visit.deferred.append(partial(self.session.tally.update, ["marked/cut pages"]))
+            visit.counts.append("marked/cut pages")
         return page

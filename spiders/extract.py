@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -65,6 +64,5 @@ class ExtractSpider(MiningSpider):
     def parse_page(self, response: Response) -> Iterable[dict[str, Any]]:
         mined = self._mined(response)
         if mined.lacking and (visit := self.visit_of(response)):
-            counts = [f"lacking/{name}" for name in mined.lacking]
-            visit.deferred.append(partial(self.session.tally.update, counts))
+            visit.counts += [f"lacking/{name}" for name in mined.lacking]
         return mined.items

@@ -5,9 +5,8 @@ from __future__ import annotations
 import asyncio
 import re
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any
 
-from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings, default_settings
 from scrapy.utils.reactor import is_reactor_installed
 
@@ -15,8 +14,8 @@ from webcrawl import __version__, defaults
 from webcrawl.cluster.scrapy_redis import replace_scrapy_redis
 from webcrawl.components.internals import launch
 from webcrawl.components.seeded import SeededSpider, feature_classes
-from webcrawl.components.startup import options, setting_checks
-from webcrawl.components.startup import saved_settings as saved_settings
+from webcrawl.components.session import Component
+from webcrawl.components.startup import options, saved_settings, setting_checks
 from webcrawl.components.startup.error_reports import report_user_errors
 from webcrawl.components.startup.opening import folder_for
 from webcrawl.errors import UserError
@@ -63,14 +62,7 @@ _ALONE: dict[str, Any] = {"REDIS_URL": None, "REDIS_HOST": None, "REDIS_PARAMS":
 _LAST = 10**6
 
 
-class Addon:
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
+class Addon(Component):
     @classmethod
     def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
         """Only what a process has one of, since some of its spiders may do without the add-on."""

@@ -1,11 +1,9 @@
-"""`webcrawl export`: a crawl's items, links or archive as a file for other programs."""
+"""`webcrawl export`."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-
-from scrapy.exceptions import UsageError
 
 from webcrawl.display import counted
 from webcrawl.terminal.command import QuietCommand
@@ -13,11 +11,9 @@ from webcrawl.terminal.progress import showing_progress
 
 
 class Command(QuietCommand):
-    def syntax(self) -> str:
-        return "[options] <crawl folder>..."
+    """Export a crawl as JSON Lines, CSV, Parquet, a link graph, CDXJ or WACZ."""
 
-    def short_desc(self) -> str:
-        return "Export a crawl as JSON Lines, CSV, Parquet, a link graph, CDXJ or WACZ"
+    usage = "[options] <crawl folder>..."
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
@@ -29,8 +25,6 @@ class Command(QuietCommand):
         add("--fields", default="", metavar="A,B", help="only these fields, in this order")
 
     def perform(self, args: list[str], opts: argparse.Namespace) -> int:
-        if not args:
-            raise UsageError
         from webcrawl.exports import export
         from webcrawl.reading import Crawl
 

@@ -1,11 +1,9 @@
-"""`webcrawl repair`: makes a damaged crawl folder fit to be resumed and read."""
+"""`webcrawl repair`."""
 
 from __future__ import annotations
 
 import argparse
 from pathlib import Path
-
-from scrapy.exceptions import UsageError
 
 from webcrawl.display import printable
 from webcrawl.terminal.command import QuietCommand
@@ -13,19 +11,15 @@ from webcrawl.terminal.progress import showing_progress
 
 
 class Command(QuietCommand):
+    """Rebuild a crawl's lost store, and set its damaged records aside."""
+
+    usage = "<crawl folder>"
+    words = range(1, 2)
     error_status = 1
-
-    def syntax(self) -> str:
-        return "<crawl folder>"
-
-    def short_desc(self) -> str:
-        return "Rebuild a crawl's lost store, and set its damaged records aside"
 
     def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         from webcrawl.repair import repair
 
-        if len(args) != 1:
-            raise UsageError
         with showing_progress() as progress:
             lines = repair(Path(args[0]).expanduser(), progress)
         print("\n".join(map(printable, lines)))

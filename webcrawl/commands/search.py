@@ -1,4 +1,4 @@
-"""`webcrawl search`: full-text search of a crawl, running or finished."""
+"""`webcrawl search`."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ import sys
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from scrapy.exceptions import UsageError
 
 from webcrawl.display import counted, printable
 from webcrawl.errors import UserError
@@ -24,17 +22,14 @@ _LONGEST_TITLE = 200
 
 
 class Command(QuietCommand):
-    def syntax(self) -> str:
-        return '[options] <crawl folder>... "<query>"'
+    """Search the pages, PDFs and images of a crawl.
 
-    def short_desc(self) -> str:
-        return "Search the pages, PDFs and images of a crawl"
+    A query may hold words, "a phrase", this OR that, -unwanted, site:example.org, type:pdf and
+    lang:fa.
+    """
 
-    def long_desc(self) -> str:
-        return (
-            f'{self.short_desc()}. A query may hold words, "a phrase", this OR that, -unwanted, '
-            "site:example.org, type:pdf and lang:fa."
-        )
+    usage = '[options] <crawl folder>... "<query>"'
+    words = range(2, sys.maxsize)
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
@@ -43,8 +38,6 @@ class Command(QuietCommand):
         parser.add_argument("--json", action="store_true", help="print JSON Lines")
 
     def perform(self, args: list[str], opts: argparse.Namespace) -> int:
-        if len(args) < 2:
-            raise UsageError
         results = _search(args, opts.limit, opts.offset)
         if opts.json:
             sys.stdout.writelines(json.dumps(_plain(hit)) + "\n" for hit in results.hits)

@@ -1,4 +1,4 @@
-"""`webcrawl serve`: a dashboard for a crawl, running or finished, on loopback."""
+"""`webcrawl serve`."""
 
 from __future__ import annotations
 
@@ -12,11 +12,9 @@ from webcrawl.terminal.command import QuietCommand
 
 
 class Command(QuietCommand):
-    def syntax(self) -> str:
-        return "[options] <crawl folder>..."
+    """Show a crawl in the browser: charts, hosts, search and media."""
 
-    def short_desc(self) -> str:
-        return "Show a crawl in the browser: charts, hosts, search and media"
+    usage = "[options] <crawl folder>..."
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
@@ -24,8 +22,6 @@ class Command(QuietCommand):
         parser.add_argument("--open", action="store_true", help="open it in the default browser")
 
     def perform(self, args: list[str], opts: argparse.Namespace) -> int:
-        if not args:
-            raise UsageError
         if opts.port is not None and not 0 <= opts.port <= 65535:
             raise UsageError("--port must be from 0 to 65535", print_help=False)
         from webcrawl.dashboard.access import new_token, open_in_browser

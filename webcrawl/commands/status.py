@@ -1,4 +1,4 @@
-"""`webcrawl status`: the workers, rates and backlog of a crawl, in a folder or in Redis."""
+"""`webcrawl status`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import msgspec
-from scrapy.exceptions import UsageError
 from scrapy.settings import BaseSettings
 
 from webcrawl.cluster.overview import Overview, of_folder, of_redis
@@ -23,13 +22,11 @@ _SAMPLE_SECONDS = 1.5
 
 
 class Command(QuietCommand):
+    """Show a crawl's workers, rates and backlog."""
+
+    usage = "[options] [FOLDER | REDIS_URL]"
+    words = range(2)
     error_status = 1
-
-    def syntax(self) -> str:
-        return "[options] [FOLDER | REDIS_URL]"
-
-    def short_desc(self) -> str:
-        return "Show a crawl's workers, rates and backlog"
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
@@ -37,8 +34,6 @@ class Command(QuietCommand):
 
     def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         assert self.settings is not None
-        if len(args) > 1:
-            raise UsageError
         overview = _gather(args[0] if args else None, self.settings)
         if opts.json:
             print(msgspec.json.format(msgspec.json.encode(overview)).decode())

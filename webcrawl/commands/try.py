@@ -1,5 +1,5 @@
 # ruff: noqa: N999 (Scrapy names a command after its module)
-"""`webcrawl try`: what a rules file makes of one page."""
+"""`webcrawl try`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scrapy.exceptions import UsageError
 from scrapy.http import Response
 
 from webcrawl.display import printable
@@ -28,15 +27,13 @@ _ITEMS_SHOWN, _LINKS_SHOWN, _WIDTH = 5, 5, 200
 
 
 class Command(QuietCommand):
+    """Show what a rules file gives for one page (by default, its first seed)."""
+
+    usage = "[options] <rules file> [URL or saved page]"
+    words = range(1, 3)
     requires_crawler_process = True
     error_status = 1
     encoding_errors = "backslashreplace"
-
-    def syntax(self) -> str:
-        return "[options] <rules file> [URL or saved page]"
-
-    def short_desc(self) -> str:
-        return "Show what a rules file gives for one page (by default, its first seed)"
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
@@ -47,8 +44,6 @@ class Command(QuietCommand):
         from webcrawl.mining.rules import read_rules
         from webcrawl.seeds.reader import read_seeds
 
-        if len(args) not in (1, 2):
-            raise UsageError
         rules = read_rules(args[0])
         seeds = read_seeds(rules.arguments.get("seeds", ""), lambda problem: None)
         page: Source | None

@@ -1,8 +1,9 @@
-"""`webcrawl watch`: standing queries, and the alerts that they raise."""
+"""`webcrawl watch`."""
 
 from __future__ import annotations
 
 import argparse
+import sys
 
 from scrapy.exceptions import UsageError
 
@@ -20,18 +21,14 @@ _OPTIONS = {
 
 
 class Command(QuietCommand):
-    def syntax(self) -> str:
-        return f"{'|'.join(_OPTIONS)} <crawl folder>... [watch number]... [options]"
+    """Raise alerts for a query, a URL or copies of a text.
 
-    def short_desc(self) -> str:
-        return "Raise alerts for a query, a URL or copies of a text"
+    `add` saves a watch, `run` raises and delivers the new alerts, `list` shows the watches and
+    `alerts` all their alerts. `change` gives a watch another feed or webhook, and `remove` ends it.
+    """
 
-    def long_desc(self) -> str:
-        return (
-            f"{self.short_desc()}. `add` saves a watch, `run` raises and delivers the new alerts, "
-            "`list` shows the watches and `alerts` all their alerts. `change` gives a watch "
-            "another feed or webhook, and `remove` ends it."
-        )
+    usage = f"{'|'.join(_OPTIONS)} <crawl folder>... [watch number]... [options]"
+    words = range(sys.maxsize)
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)

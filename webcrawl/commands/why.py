@@ -1,13 +1,12 @@
-"""`webcrawl why`: whether a URL was fetched, what led to it, or what kept it out."""
+"""`webcrawl why`."""
 
 from __future__ import annotations
 
 import argparse
 import json
+import sys
 from collections.abc import Iterator
 from typing import Any
-
-from scrapy.exceptions import UsageError
 
 from webcrawl.display import printable, readable
 from webcrawl.frontier.history import History
@@ -18,11 +17,10 @@ from webcrawl.terminal.command import QuietCommand
 
 
 class Command(QuietCommand):
-    def syntax(self) -> str:
-        return "[options] <crawl folder> <URL>..."
+    """Say whether a URL was fetched, what led to it, or what kept it out."""
 
-    def short_desc(self) -> str:
-        return "Say whether a URL was fetched, what led to it, or what kept it out"
+    usage = "[options] <crawl folder> <URL>..."
+    words = range(2, sys.maxsize)
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
@@ -31,8 +29,6 @@ class Command(QuietCommand):
     def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         from webcrawl.reading.explanation import explain
 
-        if len(args) < 2:
-            raise UsageError
         folder = CrawlFolder.existing(args[0])
         manifest = folder.manifest()
         if folder.statuses() and not any(folder.path.glob("state/*/CURRENT")):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from http.cookiejar import Cookie
-from typing import Any, Self
+from typing import Any
 
 from msgspec import msgpack
 from scrapy import Request
@@ -14,7 +14,7 @@ from scrapy.http import Response
 from scrapy.http.cookies import CookieJar
 
 from webcrawl.components import internals
-from webcrawl.components.session import Session
+from webcrawl.components.session import Component
 from webcrawl.frontier import keys
 from webcrawl.lru import MB, LruDict, size_of
 from webcrawl.urls import host_of, normalize, registered_domain
@@ -33,17 +33,13 @@ _FIELDS = (
 _Owner = tuple[str, Any]  # a registered domain, and the `cookiejar` meta key
 
 
-class CookiesMiddleware:
+class CookiesMiddleware(Component):
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._session = crawler, Session.of(crawler)
-        self._jars = LruDict(_JAR_BYTES, _weigh)
-        self._session.hooks.shards_changed.append(lambda shards: self._jars.clear())
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
         if not crawler.settings.getbool("COOKIES_ENABLED"):
             raise NotConfigured
-        return cls(crawler)
+        super().__init__(crawler)
+        self._jars = LruDict(_JAR_BYTES, _weigh)
+        self._session.hooks.shards_changed.append(lambda shards: self._jars.clear())
 
     @cached_property
     def _stock(self) -> Any:

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
 from urllib.parse import quote
 
 from scrapy import Request, Spider
@@ -15,6 +14,7 @@ from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
 from scrapy.utils.request import RequestFingerprinter
 from xxhash import xxh3_64_digest
 
+from webcrawl.components.session import Component
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Entry
 from webcrawl.frontier.seen import SeenSet
@@ -72,14 +72,14 @@ class OwnFilter:
         return False
 
 
-class BloomDupeFilter(BaseDupeFilter):
+class BloomDupeFilter(Component, BaseDupeFilter):
     """For Scrapy's own scheduler. It keeps its set in JOBDIR, or else in a temporary folder.
 
     webcrawl's scheduler uses the same set directly, to commit it together with the queues.
     """
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
+        super().__init__(crawler)
         self._debug = crawler.settings.getbool("DUPEFILTER_DEBUG")
         self._scratch = None
         if not (folder := crawler.settings["JOBDIR"]):
@@ -89,10 +89,6 @@ class BloomDupeFilter(BaseDupeFilter):
         self._store = Store(Path(folder, "seen"))
         self._seen = SeenSet(self._store)
         self._seen.open(range(SHARDS))
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def request_seen(self, request: Request) -> bool:
         url = frontier_url(request)

@@ -262,7 +262,7 @@ class Lifecycle:
         if response is None or is_encoded:
             response = self.sender.transport.response(request, exchange)
         if visit:
-            self._memory.take(request.id, len(response.body))
+            self._memory.take(request.id, len(getattr(response, "body", b"")))
         return response
 
     def _report_failure(self, visit: Visit) -> None:

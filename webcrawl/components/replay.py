@@ -6,7 +6,6 @@ import asyncio
 import logging
 from dataclasses import replace
 from functools import partial
-from typing import Self
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -17,7 +16,7 @@ from webcrawl.components import internals
 from webcrawl.components.failures import OutcomeError
 from webcrawl.components.file_sink import KEEP, UNWANTED, size_limits
 from webcrawl.components.robots import IS_ROBOTS
-from webcrawl.components.session import Session
+from webcrawl.components.session import Component
 from webcrawl.components.startup import options
 from webcrawl.components.startup.opening import Configurable
 from webcrawl.components.transport import Transport
@@ -35,12 +34,12 @@ from webcrawl.urls import normalize, origin_of
 logger = logging.getLogger(__name__)
 
 
-class Replay:
+class Replay(Component):
     """The last downloader middleware. It lets nothing through to a host's clock or a handler."""
 
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
-        self._crawler, self._session = crawler, Session.of(crawler)
+        super().__init__(crawler)
         self.captures = Captures(
             options.replay_folders(settings), self._session.opening.folder.path
         )
@@ -48,10 +47,6 @@ class Replay:
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._reads_robots = isinstance(crawler.spider, Configurable)
         crawler.signals.connect(self._close, signals.spider_closed)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_request(self, request: Request) -> Response | None:
         if request.url.startswith(("file:", "data:")):

@@ -6,7 +6,6 @@ import asyncio
 import gc
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
-from typing import Self
 
 from scrapy import signals
 from scrapy.crawler import Crawler
@@ -20,7 +19,7 @@ from webcrawl.components.ending import ExitStatus, decide_ending
 from webcrawl.components.lifecycle import Lifecycle
 from webcrawl.components.meter import Meter
 from webcrawl.components.preflight import Preflight
-from webcrawl.components.session import Hooks, Session
+from webcrawl.components.session import Component, Hooks, Session
 from webcrawl.components.startup import options
 from webcrawl.components.startup.logged_items import LoggedItems
 from webcrawl.components.startup.migration import plan_migration
@@ -38,7 +37,7 @@ from webcrawl.shards import PRIVATE_SHARD, SHARDS
 _SET_ASIDE_REVIEW = 60
 
 
-class Run:
+class Run(Component):
     """The extension that builds the crawl's parts. It alone commits, and it commits last of all."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -70,10 +69,6 @@ class Run:
         crawler.signals.connect(self._close, signals.spider_closed)
         if own:
             own.open()
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     @staticmethod
     def of(crawler: Crawler) -> Run:

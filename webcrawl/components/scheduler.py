@@ -6,7 +6,7 @@ import logging
 import secrets
 from collections import Counter
 from functools import partial
-from typing import Any, Self
+from typing import Any
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
@@ -17,15 +17,11 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from xxhash import xxh3_64_digest
 
 from webcrawl import clock
-from webcrawl.components.codec import (
-    UnstorableError,
-    carries_mutable_state,
-    encode_request,
-)
+from webcrawl.components.codec import UnstorableError, carries_mutable_state, encode_request
 from webcrawl.components.dupefilter import BloomDupeFilter, OwnFilter, fingerprint, frontier_url
 from webcrawl.components.internals.crawl_spider import take_shortcuts
 from webcrawl.components.run import Run
-from webcrawl.components.session import Session
+from webcrawl.components.session import Component
 from webcrawl.components.start import asker, is_starting
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Entry
@@ -42,14 +38,14 @@ _LIVE_REQUESTS = 5000
 _KNOWN_URL_BYTES = 48 * MB
 
 
-class Scheduler(BaseScheduler):
+class Scheduler(Component, BaseScheduler):
     """Turns a spider's requests into entries for admission. `Lifecycle` hands them out again."""
 
     supports_skip_dupefilter_once = True
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._lifecycle = crawler, Run.of(crawler).lifecycle
-        self._session = session = Session.of(crawler)
+        super().__init__(crawler)
+        self._lifecycle, session = Run.of(crawler).lifecycle, self._session
         self._frontier, self._admission = session.frontier, session.admission
         self._start_repeats: Counter[bytes] = Counter()
         self._forwarded: WeakKeyDictionary[Visit, int] = WeakKeyDictionary()
@@ -61,10 +57,6 @@ class Scheduler(BaseScheduler):
             self._dupefilter = OwnFilter(crawler, build_from_crawler(dupefilter, crawler))
         #: Recent URLs for which a plain GET is sure to be dropped as a duplicate.
         self._known_urls: LruDict[str, None] = LruDict(_KNOWN_URL_BYTES, key_length)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def open(self, spider: Spider) -> Any:
         self._spider = spider
@@ -168,12 +160,8 @@ class Scheduler(BaseScheduler):
     def _continue(parent: Visit, entry: Entry, request: Request) -> None:
         """A retry or a redirect stands in for the entry that led to it."""
         host, _, before = parent.lease
-        entry.lane, entry.hints, entry.times_set_aside = (
-            before.lane,
-            before.hints,
-            before.times_set_aside,
-        )
-        entry.inlinks = before.inlinks
+        entry.lane, entry.hints, entry.inlinks = before.lane, before.hints, before.inlinks
+        entry.times_set_aside = before.times_set_aside
         if entry.url == before.url:
             entry.via, entry.found_at = before.via, before.found_at
             entry.fingerprint = before.fingerprint

@@ -117,7 +117,8 @@ class Sender:
         booking: Booking,
         visit: Visit | None,
     ) -> Response:
-        self._outages.note_body(booking.host, request, exchange, response.body, visit)
+        body = getattr(response, "body", b"")  # it has none if the request names a `body_file`
+        self._outages.note_body(booking.host, request, exchange, body, visit)
         self._signal(signals.response_downloaded, request=request, response=response)
         return response
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -125,3 +126,18 @@ class Session:
             self.start_task(
                 engine.close_spider_async(reason=reason, mode=mode, error=bool(failure))
             )
+
+
+class Component:
+    """Anything that Scrapy builds, or that needs its crawler and the session."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    @cached_property
+    def _session(self) -> Session:
+        return Session.of(self._crawler)

@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 import logging
-from typing import Self
 
 from scrapy import Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 
 from webcrawl.components.codec import UnstorableError, decode_value, encode_value
-from webcrawl.components.session import Session
+from webcrawl.components.session import Component
 
 logger = logging.getLogger(__name__)
 
 
-class SpiderState:
+class SpiderState(Component):
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._session = crawler, Session.of(crawler)
-        self._reported = False
-        crawler.signals.connect(self._load, signals.spider_opened)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
         if not crawler.settings["JOBDIR"]:
             raise NotConfigured
-        return cls(crawler)
+        super().__init__(crawler)
+        self._reported = False
+        crawler.signals.connect(self._load, signals.spider_opened)
 
     async def _load(self, spider: Spider) -> None:
         saved = self._session.notes.get("spider state")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import Any
 
 from scrapy import Request, signals
 from scrapy.core.downloader.handlers.file import FileDownloadHandler
@@ -15,7 +15,7 @@ from scrapy.http import Response
 
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.run import Run
-from webcrawl.components.session import Session
+from webcrawl.components.session import Component, Session
 from webcrawl.components.startup.opening import Configurable
 from webcrawl.shards import shard_of
 from webcrawl.urls import host_of, normalize
@@ -32,15 +32,8 @@ def is_starting(crawler: Crawler) -> bool:
     return asker.get() == START or crawler.engine.state in _OPENING
 
 
-class SeedingMiddleware:
+class SeedingMiddleware(Component):
     """Runs `start` in the first worker only, and says when it has given its last seed."""
-
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._session = crawler, Session.of(crawler)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         try:
@@ -68,17 +61,13 @@ class SeedingMiddleware:
         Run.of(self._crawler).finish_seeding()
 
 
-class SeedHosts:
+class SeedHosts(Component):
     """A downloader middleware that seeds the hosts which the scheduler would not know of."""
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._session = crawler, Session.of(crawler)
+        super().__init__(crawler)
         self._session.hooks.shards_changed.append(self._seed_start_urls)
         crawler.signals.connect(self._opened, signals.spider_opened)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def _opened(self) -> None:
         self._seed_start_urls(self._session.frontier.shards)

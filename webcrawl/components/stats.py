@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Self
-
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.utils.python import global_object_name
 from scrapy.utils.request import request_httprepr
 
+from webcrawl.components.session import Component
 
-class DownloaderStats:
+
+class DownloaderStats(Component):
     def __init__(self, crawler: Crawler) -> None:
-        self._count = crawler.stats.inc_value
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
         if not crawler.settings.getbool("DOWNLOADER_STATS"):
             raise NotConfigured
-        return cls(crawler)
+        self._count = crawler.stats.inc_value
 
     def process_request(self, request: Request) -> None:
         self._count(f"downloader/request_method_count/{request.method}")

@@ -106,6 +106,8 @@ class VisitTracker:
         self.add_items(visit.items)
         for step in visit.deferred:
             step()
+        if visit.counts:
+            self._tally.update(visit.counts)
         if visit.revisit:
             visit.transient = False  # its schedule brings it back
         elif visit.outcome:

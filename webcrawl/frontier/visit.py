@@ -52,6 +52,8 @@ class Visit:
     is_novel: bool | None = None
     links: list[Links] = field(default_factory=list)
     items: list[bytes] = field(default_factory=list)
+    #: Names in the crawl's tally, each of which goes up by one.
+    counts: list[str] = field(default_factory=list)
     #: Steps that must happen in the same commit as its items, and so only once.
     deferred: list[Callable[[], object]] = field(default_factory=list)
     #: Another entry for the same URL, such as a retry, takes over.

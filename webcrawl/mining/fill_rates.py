@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from itemadapter import ItemAdapter
 from scrapy import signals
@@ -13,7 +12,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from webcrawl.components.seeded import SeededSpider
-from webcrawl.components.session import Session
+from webcrawl.components.session import Component
 from webcrawl.mining.responses import sources
 from webcrawl.mining.spider import count_unreadable
 from webcrawl.outcome import by_cause
@@ -23,22 +22,17 @@ _MOST_FIELDS = 100
 _LINE = 86
 
 
-class FillRates:
+class FillRates(Component):
     """An extension. Its counts are those of the whole crawl, over all its runs."""
 
     def __init__(self, crawler: Crawler) -> None:
-        self._session = Session.of(crawler)
+        if isinstance(crawler.spider, SeededSpider) and crawler.spider.keeps_documents:
+            raise NotConfigured  # broad has no selectors to break
+        super().__init__(crawler)
         counted = (key.partition("/") for key in self._session.tally)
         self._fields = {name: None for group, _, name in counted if group in ("filled", "empty")}
         self._session.hooks.report.append(self._report)
         crawler.signals.connect(self._item_scraped, signals.item_scraped)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        spider = crawler.spider
-        if isinstance(spider, SeededSpider) and spider.keeps_documents:
-            raise NotConfigured  # broad has no selectors to break
-        return cls(crawler)
 
     def _item_scraped(self, item: Any, response: Any) -> None:
         if (visit := self._session.visit_of(response)) is None:
@@ -46,13 +40,11 @@ class FillRates:
         if type(item) is not dict:
             adapter = ItemAdapter(item)
             item = {name: adapter.get(name) for name in adapter.field_names()}
-        keys = []
         for name, value in item.items():
             if name in self._fields or len(self._fields) < _MOST_FIELDS:
                 self._fields[str(name)] = None
                 is_empty = value is None or (isinstance(value, str | list | dict) and not value)
-                keys.append(f"empty/{name}" if is_empty else f"filled/{name}")
-        visit.deferred.append(partial(self._session.tally.update, keys))
+                visit.counts.append(f"empty/{name}" if is_empty else f"filled/{name}")
         if isinstance(response, Response) and (page := sources.get(response)):
             count_unreadable(self._session, visit, page)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from itemadapter import ItemAdapter, is_item
@@ -141,7 +140,6 @@ def count_unreadable(session: Session, visit: Visit, page: Source) -> None:
         if session.tally[f"unreadable/{field}"] < _EXAMPLES_LOGGED:
             shown = printable(text)
             logger.info("Cannot read %s from “%s” (%s): %s", field, shown, reason, page.url)
-    counts = {f"unreadable/{field}": count for field, count in page.unreadable.items()}
-    visit.deferred.append(partial(session.tally.update, counts))
+    visit.counts += [f"unreadable/{field}" for field in page.unreadable.elements()]
     page.unreadable.clear()
     page.examples.clear()

@@ -10,14 +10,21 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 from scrapy.commands import ScrapyCommand
+from scrapy.exceptions import UsageError
 
 from webcrawl.display import printable
 from webcrawl.errors import UserError
 
 
 class QuietCommand(ScrapyCommand):
-    """It ends without a traceback on a user's mistake, a closed pipe or Ctrl-C."""
+    """It ends without a traceback on a user's mistake, a closed pipe or Ctrl-C.
 
+    A subclass's docstring is its help. The list of commands shows the first sentence.
+    """
+
+    usage: ClassVar[str]
+    #: How many words it takes.
+    words: ClassVar[range] = range(1, sys.maxsize)
     requires_crawler_process = False
     default_settings: ClassVar[dict[str, Any]] = {"LOG_ENABLED": False}
     error_status: ClassVar[int] = 2
@@ -28,7 +35,18 @@ class QuietCommand(ScrapyCommand):
     def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         """Gives the exit status."""
 
+    def syntax(self) -> str:
+        return self.usage
+
+    def short_desc(self) -> str:
+        return self.long_desc().partition(". ")[0].rstrip(".")
+
+    def long_desc(self) -> str:
+        return " ".join((self.__doc__ or "").split())
+
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        if len(args) not in self.words:
+            raise UsageError
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors=self.encoding_errors)
         try:

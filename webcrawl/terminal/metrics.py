@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import signals
 from scrapy.crawler import Crawler
@@ -14,7 +14,7 @@ from scrapy.exceptions import NotConfigured
 from webcrawl.cluster.overview import of_folder
 from webcrawl.cluster.workers import assignment
 from webcrawl.components.meter import LATENCY_SUM
-from webcrawl.components.session import Session
+from webcrawl.components.session import Component
 from webcrawl.components.startup import options
 from webcrawl.errors import UserError
 from webcrawl.extras import require
@@ -40,7 +40,7 @@ _GAUGES = (
 )
 
 
-class Metrics:
+class Metrics(Component):
     """It is built before the session, so that a port in use stops the crawl before it begins."""
 
     def __init__(self, crawler: Crawler) -> None:
@@ -62,12 +62,8 @@ class Metrics:
         crawler.signals.connect(self._start, signals.spider_opened)
         crawler.signals.connect(self._stop, signals.engine_stopped)
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
     def _start(self) -> None:
-        self._registry.register(FolderCollector(Session.of(self._crawler).opening.folder))
+        self._registry.register(FolderCollector(self._session.opening.folder))
         logger.info("Serving metrics on %s, port %d", *self._server.server_address[:2])
 
     def _stop(self) -> None:

@@ -7,7 +7,7 @@ import logging
 import sys
 from collections import deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -17,7 +17,7 @@ from webcrawl import clock
 from webcrawl.components.ending import ENDINGS, complain, why_nothing
 from webcrawl.components.failures import OutcomeError
 from webcrawl.components.run import Run
-from webcrawl.components.session import Session
+from webcrawl.components.session import Component
 from webcrawl.components.startup import scrapyd_job
 from webcrawl.display import counted, printable
 from webcrawl.outcome import Group, Outcome, by_cause
@@ -30,11 +30,11 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-class Report:
+class Report(Component):
     """Only prints. A crawl without it commits and ends just the same."""
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._session = crawler, Session.of(crawler)
+        super().__init__(crawler)
         self._began = clock.now()
         pages = self._session.total().tally.get(Outcome.PAGE, 0)
         self._samples = deque([(self._began, pages)], maxlen=20)
@@ -52,10 +52,6 @@ class Report:
         crawler.signals.connect(self._start, signals.spider_opened)
         crawler.signals.connect(self._stop_progress, signals.spider_closed)
         Run.of(crawler).on_end.append(self._summarise)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def _opening_line(self, pages: int) -> str:
         opening = self._session.opening
@@ -160,16 +156,12 @@ class Report:
             yield f"To carry on: {printable(carry_on(self._crawler, folder))}"
 
 
-class InspectionReport:
+class InspectionReport(Component):
     """For `shell`, `fetch` and the like, whose output and exit status are their own."""
 
     def __init__(self, crawler: Crawler) -> None:
-        self._session = Session.of(crawler)
+        super().__init__(crawler)
         Run.of(crawler).on_end.append(self._warn_if_empty)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def process_exception(self, request: Request, exception: Exception) -> None:
         """The shell passes over an ignored request without a word."""

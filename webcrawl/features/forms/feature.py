@@ -12,11 +12,11 @@ from webcrawl.components.seeded import SeededSpider
 from webcrawl.display import counted
 from webcrawl.extraction.page import Document
 from webcrawl.features.base import Feature
+from webcrawl.features.forms.components.submissions import RECORDS, SUBMITTED, Submitter
 from webcrawl.features.forms.inputs import search_form
 from webcrawl.features.forms.markup import action_of, charset_of, read_forms
 from webcrawl.features.forms.records import Found, Surveys
 from webcrawl.features.forms.safety import refusal
-from webcrawl.features.forms.submissions import RECORDS, SUBMITTED, Submitter
 from webcrawl.frontier.visit import Visit
 from webcrawl.items import Page
 from webcrawl.lru import LruDict

@@ -19,10 +19,10 @@ from webcrawl.extraction.file_formats import IMAGES, PDF, VIDEO, Format, sniff_m
 from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.features.base import Feature, Output
+from webcrawl.features.media.components.pipeline import Download
+from webcrawl.features.media.components.processing import FETCHED, DownloadedFile
+from webcrawl.features.media.components.referrers import Referrers
 from webcrawl.features.media.embeds import embed_entries, wanted_kinds
-from webcrawl.features.media.pipeline import Download
-from webcrawl.features.media.processing import FETCHED, DownloadedFile
-from webcrawl.features.media.referrers import Referrers
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.records import MEDIA, PAGES, Entry
 from webcrawl.frontier.visit import Visit

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from weakref import WeakSet
 
 from scrapy import Request
@@ -17,32 +16,20 @@ from webcrawl.errors import UserError
 from webcrawl.extraction.page import Document
 from webcrawl.features.base import Feature
 from webcrawl.features.rendering.chromium import find_chromium
-from webcrawl.features.rendering.middleware import (
-    AUTO,
-    FORBIDDEN,
-    NOT_WORTHWHILE,
-    PAGES_RENDERED,
-    RENDER,
-    RENDERED,
-    UNRENDERED,
-    WITHHELD,
-)
-from webcrawl.features.rendering.records import Renderings
+from webcrawl.features.rendering.records import AUTO, RENDER, RENDERED, Count, Renderings
 from webcrawl.features.rendering.shells import MOST_TEXT, is_shell
 from webcrawl.frontier.visit import Visit
 from webcrawl.items import Page
 from webcrawl.urls import route_of
 
-SHELLS = "rendering/shells"
-
 _MODES: dict[str, str | bool] = {"off": False, "auto": AUTO, "always": True}
 #: Where no text is extracted, a page with more links than this is not looked at.
 _MOST_LINKS = 8
 _OUTCOMES = {
-    NOT_WORTHWHILE: "left unrendered where rendering added nothing",
-    UNRENDERED: "hung or crashed, and kept as sent",
-    FORBIDDEN: "lacked a script or data that robots.txt forbids",
-    WITHHELD: "had a request fail or refused",
+    Count.NOT_WORTHWHILE: "left unrendered where rendering added nothing",
+    Count.UNRENDERED: "hung or crashed, and kept as sent",
+    Count.FORBIDDEN: "lacked a script or data that robots.txt forbids",
+    Count.WITHHELD: "had a request fail or refused",
 }
 
 
@@ -62,7 +49,8 @@ class Rendering(Feature):
     @classmethod
     def update_settings(cls, settings: BaseSettings, spider: type[object]) -> None:
         # It sees a response after retries, redirects and decompression, and before most others.
-        settings["DOWNLOADER_MIDDLEWARES_BASE"][f"{__package__}.middleware.RenderMiddleware"] = 545
+        middleware = f"{__package__}.components.middleware.RenderMiddleware"
+        settings["DOWNLOADER_MIDDLEWARES_BASE"][middleware] = 545
 
     def open(self) -> None:
         self._renderings = Renderings(self.session.frontier.store)
@@ -97,24 +85,18 @@ class Rendering(Feature):
         else:
             is_sparse = len(document.text(self._extractor)) <= MOST_TEXT
         if is_sparse and not visit.revisit and is_shell(document.html):
-            visit.deferred.append(partial(self.session.tally.update, (SHELLS,)))
+            visit.counts.append(Count.SHELLS)
 
     def report(self) -> Iterator[tuple[str, str]]:
         tally = self.session.total().tally
-        if self._mode or tally.get(PAGES_RENDERED):
-            rendered = tally.get(PAGES_RENDERED, 0)
+        if self._mode or tally.get(Count.RENDERED):
+            rendered = tally.get(Count.RENDERED, 0)
             others = [f"; {tally[k]:,} {words}" for k, words in _OUTCOMES.items() if tally.get(k)]
             yield "Rendered", counted(rendered, "page") + "".join(others)
-        if (shells := tally.get(SHELLS)) and not self._mode:
-            seen = (
-                "pages looked like empty shells"
-                if shells > 1
-                else "page looked like an empty shell"
-            )
-            yield (
-                "Scripts",
-                f"{shells:,} {seen}; -a render=auto renders {'them' if shells > 1 else 'it'}",
-            )
+        if (shells := tally.get(Count.SHELLS)) and not self._mode:
+            seen = "empty shells; -a render=auto renders them"
+            seen = seen if shells > 1 else "an empty shell; -a render=auto renders it"
+            yield "Scripts", f"{counted(shells, 'page')} looked like {seen}"
 
 
 def _hash_routes(document: Document) -> Iterator[str]:

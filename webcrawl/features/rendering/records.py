@@ -10,12 +10,22 @@ from webcrawl.frontier import keys
 from webcrawl.frontier.records import encode
 from webcrawl.frontier.store import Store
 
+#: The meta key, its value for "only if it is an empty shell", and a rendered response's flag.
+RENDER, AUTO, RENDERED = "render", "auto", "rendered"
 #: An application is given up after so many pages without a gain, and tried again ever more rarely.
 _TRIES, _FIRST_RETRY = 3, 16
 #: Any more on one host are judged together.
 _APPLICATIONS = 8
 _GAINED = -1
 _decode = msgpack.Decoder(dict[int, int]).decode
+
+
+class Count:
+    """Names in the crawl's tally, by what came of a page."""
+
+    RENDERED, UNRENDERED, SHELLS = "rendering/pages", "rendering/failed", "rendering/shells"
+    NOT_WORTHWHILE = "rendering/not worthwhile"
+    FORBIDDEN, WITHHELD = "rendering/forbidden", "rendering/withheld"
 
 
 class Renderings:

@@ -26,7 +26,7 @@ from webcrawl.features.revisits.comparison import (
     signature_of,
     text_hash,
 )
-from webcrawl.features.revisits.pacing import Pacing
+from webcrawl.features.revisits.components.pacing import Pacing
 from webcrawl.features.revisits.plan import RevisitPlan
 from webcrawl.features.revisits.records import Tracked
 from webcrawl.features.revisits.terms import read_terms

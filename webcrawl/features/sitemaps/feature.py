@@ -155,7 +155,7 @@ class Sitemaps(Feature):
             await asyncio.sleep(0)
         if sitemap.truncated or cut_short:
             logger.warning("Only part of the sitemap %s is read", entry.url)
-            visit.deferred.append(partial(self.session.tally.update, ["marked/cut sitemaps"]))
+            visit.counts.append("marked/cut sitemaps")
         # A part of an index is fruitful if it lists other pages than the rest, new or not.
         contents_key = _key(visit.lease.host, contents.digest())
         if source == IN_INDEX and not self._store.get(contents_key):

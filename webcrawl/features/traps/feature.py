@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from urllib.parse import unquote
 
@@ -125,7 +124,7 @@ class Traps(Feature):
 
     def _count(self, visit: Visit, name: str) -> None:
         if self.spider.keeps_documents and not visit.revisit:
-            visit.deferred.append(partial(self.session.tally.update, (name,)))
+            visit.counts.append(name)
 
     def report(self) -> Iterator[tuple[str, str]]:
         if self._on and self.session.opening.manifest.workers == 1:

@@ -23,7 +23,7 @@ from webcrawl.components.session import Session
 from webcrawl.extraction.file_formats import KINDS, OTHER
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.features.media import hls
-from webcrawl.features.media.file_requests import StoppedError, fetch_file
+from webcrawl.features.media.components.file_requests import StoppedError, fetch_file
 from webcrawl.frontier import keys
 from webcrawl.outcome import Group, Outcome
 from webcrawl.storage.partials import key_of

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 
 from webcrawl.components.failures import OutcomeError
-from webcrawl.features.media.attachments import Attachments
-from webcrawl.features.media.file_requests import StoppedError
-from webcrawl.features.media.processing import DownloadedFile
+from webcrawl.components.session import Component
+from webcrawl.features.media.components.attachments import Attachments
+from webcrawl.features.media.components.file_requests import StoppedError
+from webcrawl.features.media.components.processing import DownloadedFile
 from webcrawl.frontier.visit import Visit
 from webcrawl.items import DocumentItem, MediaItem
 
@@ -27,7 +28,7 @@ class Download:
     follow: Callable[[list[str]], None] | None
 
 
-class MediaPipeline:
+class MediaPipeline(Component):
     """Stores and describes the files that `broad` has fetched, and those that any item names."""
 
     #: The items of `broad` that it completes.
@@ -44,10 +45,6 @@ class MediaPipeline:
         self._attachments = Attachments.of(crawler)
         # Of the pipelines that share a list, the first fetches it for them all.
         self._is_first = self._attachments.accept(self._urls_field, self.kinds)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     def process_item(self, item: Any) -> Any | Awaitable[Any]:
         if type(item) is self.item_class:

@@ -25,18 +25,12 @@ from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.extraction.substance import substance_of
 from webcrawl.features.rendering.chromium import find_chromium
-from webcrawl.features.rendering.middleware import (
-    AUTO,
-    FORBIDDEN,
-    NOT_WORTHWHILE,
-    PAGES_RENDERED,
-    RENDER,
-    RENDERED,
-    UNRENDERED,
-    WITHHELD,
+from webcrawl.features.rendering.components.page_requests import (
+    FailedRequest,
+    PageRequests,
+    answer_of,
 )
-from webcrawl.features.rendering.page_requests import FailedRequest, PageRequests, answer_of
-from webcrawl.features.rendering.records import Renderings
+from webcrawl.features.rendering.records import AUTO, RENDER, RENDERED, Count, Renderings
 from webcrawl.features.rendering.shells import application_of, has_gained, is_shell
 from webcrawl.features.rendering.tab import Job, Limits, RenderError
 from webcrawl.frontier import keys
@@ -164,7 +158,7 @@ class Renderer:
         job = Job(archived_url(url).decode(), document, fetch, self._is_stopping)
         async with self._locks.setdefault(host_id, asyncio.Lock()):
             if is_auto and not self._renderings.is_worthwhile(host_id, application):
-                self._count(visit, NOT_WORTHWHILE)
+                self._count(visit, Count.NOT_WORTHWHILE)
                 return None
             body = await self._render(visit, job)
             if is_auto:
@@ -179,7 +173,9 @@ class Renderer:
             outcomes = {failure.outcome for failure in failures}
             causes = ", ".join(sorted(outcome.cause for outcome in outcomes))
             logger.info("Rendered %s without some of its requests (%s)", job.url, causes)
-            self._count(visit, FORBIDDEN if Outcome.ROBOTS_TXT in outcomes else WITHHELD)
+            self._count(
+                visit, Count.FORBIDDEN if Outcome.ROBOTS_TXT in outcomes else Count.WITHHELD
+            )
         return body
 
     def _is_stopping(self) -> bool:
@@ -196,7 +192,7 @@ class Renderer:
             if not self._is_ours:
                 raise OutcomeError(Group.FAILED.because(f"rendering: {error}")) from None
             logger.info("Cannot render %s (%s)", job.url, error)
-            self._count(visit, UNRENDERED)
+            self._count(visit, Count.UNRENDERED)
             return None
         if self._is_stopping():  # the stop may have cut off some of its requests
             raise self._give_up(visit)
@@ -215,7 +211,7 @@ class Renderer:
             )
         original = visit.archived.position if visit and visit.archived else None
         _once(visit, partial(self._session.archive.add_conversion, url, body, original))
-        self._count(visit, PAGES_RENDERED)
+        self._count(visit, Count.RENDERED)
 
     def _has_news(self, visit: Visit, url: str, body: bytes) -> bool:
         """A revisit goes by the rendered page, as the shell is the same whatever it shows."""

@@ -1,0 +1,1 @@
+"""The parts of this feature that work with Scrapy or the running crawl."""
