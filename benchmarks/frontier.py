@@ -77,8 +77,8 @@ def reopen(folder):
     _, frontier = open_frontier(folder)
     frontier.peek(frontier.next_host(time.time() + 1))
     print(f"reopened with {frontier.queued:,} URLs in {time.monotonic() - began:.1f} s")
-    while frontier.seen.rebuilding:
-        frontier.seen.maintain()
+    while frontier.seen.maintain():
+        pass
     print(f"  Bloom filters rebuilt after {time.monotonic() - began:.1f} s")
 
 

@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 from webcrawl.bounds import Bounds
 from webcrawl.extraction.page import Document
-from webcrawl.features.ordering.arguments import Order
 from webcrawl.features.ordering.feature import Ordering
+from webcrawl.features.ordering.scoring import Order
 from webcrawl.features.ordering.topic import Topic
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.records import Entry

@@ -15,12 +15,11 @@ from pathlib import Path
 import warcio
 from scrapy.exporters import JsonLinesItemExporter
 
-from webcrawl.exchange import Exchange, WarcPosition
+from webcrawl.exchange import Exchange, WarcPosition, parse_headers
 from webcrawl.seeds.reader import read_seeds
 from webcrawl.storage.itemlog import encode_item
 from webcrawl.storage.outputs import Outputs
 from webcrawl.storage.warc import iter_responses
-from webcrawl.storage.warc_http import parse_headers
 from webcrawl.storage.warc_writer import WarcWriter
 
 PAGES = 5000

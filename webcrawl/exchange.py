@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+#: The values of each header, by lower-case name.
+Headers = dict[bytes, list[bytes]]
+
 
 @dataclass(slots=True)
 class Exchange:
@@ -15,8 +18,7 @@ class Exchange:
     request_head: bytes
     #: Status line and header lines of the final response, with the closing blank line.
     head: bytes
-    #: The values of each response header, by lower-case name.
-    headers: dict[bytes, list[bytes]]
+    headers: Headers
     #: The payload: chunks are joined, but the Content-Encoding is still on.
     body: bytes
     #: Seconds since the epoch.
@@ -57,3 +59,30 @@ class WarcPosition(NamedTuple):
     file: str
     offset: int
     length: int
+
+
+class Original(NamedTuple):
+    """The record that holds what a later response only repeats."""
+
+    position: WarcPosition
+    checksum: bytes
+    fetched_at: float
+
+
+def parse_headers(head: bytes) -> Headers:
+    headers: Headers = {}
+    values = None
+    folded: list[bytes] = []
+    for line in [*head.replace(b"\0", b" ").splitlines()[1:], b""]:
+        if values and line.startswith((b" ", b"\t")):
+            folded.append(line.strip())
+            continue
+        if values and folded:
+            values[-1], folded = b" ".join(filter(None, [values[-1], *folded])), []
+        name, colon, value = line.partition(b":")
+        if colon and name:
+            values = headers.setdefault(name.strip().lower(), [])
+            values.append(value.strip())
+        else:
+            values = None
+    return headers

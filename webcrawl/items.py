@@ -111,3 +111,6 @@ class Pdf(MediaItem):
     #: Its pages are drawn, but hold no text, as in a scan.
     image_only: bool = False
     text: str | None = None
+
+
+DOCUMENT_TYPES = {"page": Page, "pdf": Pdf, "image": Image, "video": Video}

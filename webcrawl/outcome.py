@@ -105,6 +105,9 @@ class Outcome(StrEnum):
         return Group.FAILED.because(f"HTTP {status}")
 
 
+#: Where each kind of document is counted.
+COUNTED = {"page": Outcome.PAGE, "image": Outcome.IMAGE, "video": Outcome.VIDEO, "pdf": Outcome.PDF}
+
 _OVERRIDE = "Resume with -a trust=REGEX or -a traps=off to fetch it."
 #: What `webcrawl why` adds. {} is the pattern or parameter that a trap was known by.
 EXPLANATIONS = {

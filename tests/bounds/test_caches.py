@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from webcrawl.extraction.page import MAX_LINK_CHARS
 from webcrawl.features.forms.results import Search, read_results
 from webcrawl.features.ordering.topic import Topic
-from webcrawl.features.rendering.cache import SharedAnswers
+from webcrawl.features.rendering.components.page_requests import SharedAnswers
 from webcrawl.features.rendering.needs import Answer
 from webcrawl.lru import MB, LruDict, memoized, size_of
 from webcrawl.politeness.robots import RobotsRules

@@ -207,3 +207,13 @@ def test_a_reserve_that_was_asked_for_is_not_lowered(web, crawls):
     output = crawls.run(seeds=site.page("/"), MIN_FREE_DISK=10**15, expect=1).output
     assert "1,000,000,000 MB are to stay free" in output
     assert not site.hits
+
+
+def test_a_short_crawl_without_its_report_keeps_its_items_and_its_ending(web, crawls):
+    site, off = web.site(), '{"webcrawl.terminal.report.Report": null}'
+    seed, second = site.page("/", links=["/b"]), site.page("/b")
+    output = crawls.run(seeds=seed, EXTENSIONS=off, CHECKPOINT_INTERVAL=600).output
+    assert "Finished" not in output
+    assert crawls.urls() == [seed, second]
+    assert json.loads((crawls.folder / "crawl.json").read_text())["ending"] == "finished"
+    crawls.run(seeds=site.url("/gone"), EXTENSIONS=off, CRAWL_DIR=crawls.home / "empty", expect=1)

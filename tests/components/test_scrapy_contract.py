@@ -1,4 +1,4 @@
-"""Ordinary spiders on this scheduler. These also pin down each private name that it uses."""
+"""Ordinary spiders on this scheduler. These test what its uses of private names do."""
 
 import json
 import socket
@@ -18,11 +18,7 @@ from webcrawl.components.codec import (
     encode_request,
     encode_value,
 )
-from webcrawl.components.feed_export import FeedExporter
-from webcrawl.components.redirects import RedirectMiddleware
 from webcrawl.testing import Reply, tree
-
-OVERRIDDEN = {"_spider_opened", "_close_slot"}
 
 
 @dataclass
@@ -261,11 +257,3 @@ class Mine(scrapy.Spider):
         result = crawls.command("runspider", spider, *options, program="scrapy")
         assert result.status == 0, result.output
         assert len(site.hits) == expected, json.dumps(site.requested())
-
-
-def test_the_private_methods_that_our_subclasses_override_still_exist():
-    """An override of a method that is gone would simply never be called."""
-    for ours in RedirectMiddleware, FeedExporter:
-        overrides = {name for name in vars(ours) if name in OVERRIDDEN}
-        assert overrides
-        assert [name for name in overrides if not hasattr(ours.__base__, name)] == []

@@ -169,8 +169,8 @@ def test_the_seen_set_is_exact_while_its_filter_grows_and_is_rebuilt(tmp_path):
         if current is not seen:
             current.open(range(SHARDS))
             assert current.get(added[0])
-        while current.rebuilding:
-            current.maintain()
+        while current.maintain():
+            pass
         assert all(current.get(key) for key in added)
 
     reads = []

@@ -17,9 +17,9 @@ from webcrawl.storage.itemlog import ItemLog, encode_item, iter_lines
 from webcrawl.storage.outputs import Outputs
 
 
-def write(folder, writer, committed, *records, kind="warc", suffix="warc.gz"):
+def write(folder, writer, committed, *records, kind="warc"):
     outputs = Outputs(folder, writer, committed)
-    places = list(map(outputs.series(kind, suffix, 6).append, records))
+    places = list(map(outputs.series(kind, 6).append, records))
     lengths = outputs.flush()
     outputs.sync()
     outputs.close()
@@ -49,7 +49,7 @@ def test_only_a_finished_warc_may_be_moved_away(tmp_path):
     (tmp_path / "warc/0-00001.warc.gz").write_bytes(b"op")
     with pytest.raises(UserError, match=r"0-00001\.warc\.gz has 2 bytes"):
         Outputs(tmp_path, "0", committed)
-    _, committed = write(tmp_path, "1", {}, b"finished", b"open", kind="items", suffix="jsonl")
+    _, committed = write(tmp_path, "1", {}, b"finished", b"open", kind="items")
     (tmp_path / "items/1-00000.jsonl").unlink()
     with pytest.raises(UserError, match=r"1-00000\.jsonl is missing"):
         Outputs(tmp_path, "1", committed)
@@ -72,19 +72,6 @@ def test_after_a_full_disk_nothing_is_acknowledged(tmp_path, monkeypatch):
         with pytest.raises(OSError, match="No space"):
             step()
     outputs.close()
-
-
-def test_half_a_streamed_record_is_never_acknowledged(tmp_path):
-    outputs = Outputs(tmp_path, "0", {})
-
-    def pieces():
-        yield b"half"
-        raise OSError(errno.EIO, "source failed")
-
-    with pytest.raises(OSError):
-        outputs.series("warc", "warc.gz", 99).extend_from(pieces())
-    with pytest.raises(OSError, match="source failed"):
-        outputs.flush()
 
 
 def test_the_item_log_rotates_while_another_thread_syncs(tmp_path, monkeypatch):

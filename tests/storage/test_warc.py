@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import random
 import subprocess
@@ -9,10 +10,10 @@ from fastwarc.warc import ArchiveIterator as FastIterator
 from warcio import ArchiveIterator
 
 from webcrawl.errors import UserError
-from webcrawl.exchange import Exchange, WarcPosition
+from webcrawl.exchange import Exchange, WarcPosition, parse_headers
 from webcrawl.storage.outputs import Outputs
 from webcrawl.storage.warc import iter_responses, read_exchange
-from webcrawl.storage.warc_http import parse_headers, request_key
+from webcrawl.storage.warc_http import request_key
 from webcrawl.storage.warc_records import payload_digest
 from webcrawl.storage.warc_writer import WarcWriter
 
@@ -42,6 +43,12 @@ class Archive:
 
     def text(self):
         return b"".join(gzip.decompress(path.read_bytes()) for path in self.paths())
+
+    def write_file(self, path):
+        sent = exchange(body=b"", body_file=path)
+        position = asyncio.run(self.writer.write_in_thread(sent, payload_digest(sent)))
+        self.outputs.flush()
+        return position
 
     def check(self):
         command = [sys.executable, "-c", "from warcio.cli import main; main()", "check", "-v"]
@@ -212,7 +219,7 @@ def test_a_large_body_streams(archive):
     path = archive.folder / "video"
     path.write_bytes(random.Random(2).randbytes(1 << 20) * 24)
     tracemalloc.start()
-    position = archive.write(body=b"", body_file=path)
+    position = archive.write_file(path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 << 20
@@ -222,7 +229,7 @@ def test_a_large_body_streams(archive):
 
 def test_a_missing_body_file_costs_only_its_page(archive):
     with pytest.raises(FileNotFoundError):
-        archive.write(body_file=archive.folder / "gone")
+        archive.write_file(archive.folder / "gone")
     archive.write()
     archive.check()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
@@ -30,14 +31,14 @@ class Worker(Protocol):
     """What a node needs of the process that it is part of."""
 
     seeding: bool
+    commit_soon: Callable[[], None]
+    set_seeding: Callable[[bool], None]
 
     def is_idle(self) -> bool: ...
     def is_stopping(self) -> bool: ...
     def is_busy_with(self, shard: int) -> bool: ...
     def run_counts(self) -> dict[str, int]: ...
-    def set_seeding(self, seeding: bool) -> None: ...
     def on_board(self, board: Board) -> None: ...
-    def commit_soon(self) -> None: ...
 
     async def take_pushed_seeds(self) -> bool:
         """Forward some of the seeds that wait in the hub. False if there were none."""

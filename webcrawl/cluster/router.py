@@ -11,6 +11,7 @@ from msgspec import msgpack
 
 from webcrawl import clock
 from webcrawl.cluster.hub import BATCHES_PER_READ, Hub
+from webcrawl.frontier.keys import SHARD
 from webcrawl.frontier.records import Entry, encode
 from webcrawl.shards import PRIVATE_SHARD
 
@@ -48,7 +49,7 @@ class Router:
         """Whether an entry for `shard`, found on the page `via`, must go through an inbox."""
         if self._hub.holds_shards and shard != PRIVATE_SHARD:
             # Redis commits each shard separately, so even another shard of ours may miss a commit.
-            return not via or via[1] != shard or shard not in self._served
+            return not via or via[SHARD] != shard or shard not in self._served
         return shard not in self._served
 
     def forward(self, shard: int, entry: Entry) -> None:

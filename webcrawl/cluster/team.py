@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
@@ -94,6 +94,8 @@ class Team:
         """`arguments` are None for an ordinary spider."""
         self._crawler, self._state, self._process = crawler, state, process
         self._folder, self._count = folder, 0 if number else manifest.workers
+        self.commit_soon: Callable[[], None] = process.commit_soon
+        self.set_seeding: Callable[[bool], None] = process.set_seeding
         hub = _hub(folder, manifest, number, shared)
         self.node = node = Node(hub, state, self, crawler.settings.getfloat("SHARD_LEASE"))
         # With no seeds, a spider of ours waits for another node's, or for some to be pushed.
@@ -152,12 +154,6 @@ class Team:
     def is_busy_with(self, shard: int) -> bool:
         is_visiting = self._state.visits.has_unfinished(shard)
         return is_visiting or self._process.is_checking(shard) or self._turns.has_granted(shard)
-
-    def commit_soon(self) -> None:
-        self._process.commit_soon()
-
-    def set_seeding(self, seeding: bool) -> None:
-        self._process.set_seeding(seeding)
 
     def run_counts(self) -> dict[str, int]:
         return self._process.counts() | {

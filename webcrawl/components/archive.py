@@ -5,18 +5,20 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from msgspec import msgpack
 from scrapy.settings import BaseSettings
 
 from webcrawl import __version__
 from webcrawl.errors import UserError
-from webcrawl.exchange import Exchange, WarcPosition
+from webcrawl.exchange import Exchange, Original, WarcPosition
 from webcrawl.extraction.file_formats import sniff_media
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
-from webcrawl.frontier.records import Archived, Original, encode
+from webcrawl.frontier.records import Archived, encode
 from webcrawl.frontier.visit import Visit
 from webcrawl.net.spool import SPILL_AT
 from webcrawl.storage.partials import Partials
@@ -76,11 +78,8 @@ class Archive:
     async def _add(self, exchange: Exchange, *, is_document: bool) -> Archived:
         """For a body on disk, the long steps run in a thread."""
         writer, on_disk = self._writer, exchange.body_file
-        digest = (
-            await asyncio.to_thread(payload_digest, exchange)
-            if on_disk
-            else payload_digest(exchange)
-        )
+        hash_body = partial(payload_digest, exchange)
+        digest = await asyncio.to_thread(hash_body) if on_disk else hash_body()
         is_whole = exchange.status == 200 and not exchange.truncated
         if not (on_disk or (is_document and is_whole and exchange.body)):
             return Archived(writer.write(exchange, digest), digest)
@@ -89,11 +88,10 @@ class Archive:
             first, url, fetched_at = decode_original(saved)
             position = writer.write_revisit(exchange, digest, first, url, fetched_at)
             return Archived(position, digest, url if url != exchange.url else None)
-        position = (
-            await writer.write_in_thread(exchange, digest)
-            if on_disk
-            else writer.write(exchange, digest)
-        )
+        if on_disk:
+            position = await writer.write_in_thread(exchange, digest)
+        else:
+            position = writer.write(exchange, digest)
         self._store.put(key, encode((position, exchange.url, exchange.fetched_at)))
         return Archived(position, digest)
 
@@ -101,10 +99,8 @@ class Archive:
         """Archive what a browser made of a page."""
         if self._is_enabled:
             self._outputs.flush()
-            original_id = (
-                record_id_at(self._folder, original) if original and self.has(original) else None
-            )
-            self._writer.write_rendering(url, html, original_id)
+            first = original and self.has(original) and record_id_at(self._folder, original)
+            self._writer.write_rendering(url, html, first or None)
 
     def has(self, position: WarcPosition) -> bool:
         """Its file may have been moved away, or be on another machine."""
@@ -125,11 +121,14 @@ class Archive:
             return exchange
         if not (to_disk and exchange.status == 200 and sniff_media(exchange.body)):
             return read_exchange(self._folder, position)
-        exchange.body, exchange.truncated = b"", None
-        exchange.body_file = self.partials.begin(exchange.url, None)
+        return await self.spool(exchange, self._folder, position)
+
+    async def spool(self, exchange: Exchange, folder: Path, position: WarcPosition) -> Exchange:
+        """The exchange with all of its archived payload in a `body_file`."""
         try:
-            await asyncio.to_thread(copy_payload, self._folder, position, exchange.body_file)
+            path = self.partials.begin(exchange.url, None)
+            await asyncio.to_thread(copy_payload, folder, position, path)
         except OSError as error:
             self._fail(error)
             raise
-        return exchange
+        return replace(exchange, body=b"", body_file=path, truncated=None)

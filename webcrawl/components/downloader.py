@@ -10,7 +10,6 @@ from scrapy.http import Response
 from twisted.internet.defer import Deferred
 
 from webcrawl.components.internals import subclasses
-from webcrawl.components.internals.chains import shorten_pipelines
 from webcrawl.components.internals.engine import EngineSteps
 from webcrawl.components.internals.signals import quicken_signals
 from webcrawl.components.run import Run
@@ -24,7 +23,6 @@ class Downloader(subclasses.Downloader):
 
     def _take_over_engine(self) -> None:
         quicken_signals(self.crawler)
-        shorten_pipelines(self.crawler.engine.scraper.itemproc)
         EngineSteps(self.crawler.engine, self._lifecycle.run)
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Response | Request]:

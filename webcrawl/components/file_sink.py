@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from scrapy import Request, exceptions
 from scrapy.crawler import Crawler
@@ -22,19 +23,6 @@ from webcrawl.outcome import Outcome
 
 #: The meta key that lists the kinds of file that a request is to keep. Those stream to disk.
 KEEP = "keep_files"
-UNWANTED = {
-    IMAGES: Outcome.UNWANTED_IMAGE,
-    VIDEO: Outcome.UNWANTED_VIDEO,
-    PDF: Outcome.UNWANTED_PDF,
-    OTHER: Outcome.UNWANTED_FILE,
-}
-
-_SIZE_SETTINGS = {
-    IMAGES: "IMAGES_MAX_SIZE",
-    VIDEO: "VIDEO_MAX_SIZE",
-    PDF: "PDF_MAX_SIZE",
-    OTHER: "FILES_MAX_SIZE",
-}
 _NEVER = 2**62
 #: The size that the longest attempt at a request has reached.
 _REACHED = "download_reached"
@@ -44,24 +32,26 @@ _PROGRESS = 4096
 _WORTH_FINISHING = 4 * SPILL_AT
 
 
+class FileKind(NamedTuple):
+    fetched: Outcome
+    unwanted: Outcome
+    max_size: str
+
+
+FILE_KINDS = {
+    IMAGES: FileKind(Outcome.IMAGE, Outcome.UNWANTED_IMAGE, "IMAGES_MAX_SIZE"),
+    VIDEO: FileKind(Outcome.VIDEO, Outcome.UNWANTED_VIDEO, "VIDEO_MAX_SIZE"),
+    PDF: FileKind(Outcome.PDF, Outcome.UNWANTED_PDF, "PDF_MAX_SIZE"),
+    OTHER: FileKind(Outcome.OTHER_FILE, Outcome.UNWANTED_FILE, "FILES_MAX_SIZE"),
+}
+
+
 def size_limits(crawler: Crawler) -> dict[str, int]:
-    return {kind: crawler.settings.getint(name) or _NEVER for kind, name in _SIZE_SETTINGS.items()}
+    return {name: crawler.settings.getint(k.max_size) or _NEVER for name, k in FILE_KINDS.items()}
 
 
 class FileSink:
     """Takes the body of one attempt at one request, and streams a wanted file to disk."""
-
-    __slots__ = (
-        "_crawler",
-        "_earlier",
-        "_limit",
-        "_limits",
-        "_received",
-        "_request",
-        "_spool",
-        "_url",
-        "error",
-    )
 
     def __init__(
         self, crawler: Crawler, limits: dict[str, int], request: Request, call: Call
@@ -110,7 +100,7 @@ class FileSink:
     def _admits(self, kind: str, kinds: Collection[str], size: int | None) -> bool:
         self._limit = self._request.meta.get("download_maxsize", self._limits[kind]) or _NEVER
         if kind not in kinds:
-            self.error = OutcomeError(UNWANTED[kind])
+            self.error = OutcomeError(FILE_KINDS[kind].unwanted)
         elif (size or 0) > self._limit:
             self.error = OutcomeError(Outcome.FILE_TOO_LARGE)
         return self.error is None
@@ -136,7 +126,7 @@ class FileSink:
         is_text = sniff_kind(plain, content_type) or sniff_kind(inner, "text/plain")
         if is_text and not found:
             return _NEVER
-        self.error = OutcomeError(UNWANTED[kind])
+        self.error = OutcomeError(FILE_KINDS[kind].unwanted)
         return TAKE
 
     def _can_retry(self) -> bool:

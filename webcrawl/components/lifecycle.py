@@ -23,8 +23,8 @@ from webcrawl.components.codec import UnstorableError, decode_request
 from webcrawl.components.dupefilter import frontier_url
 from webcrawl.components.failures import OutcomeError, judge_error, judge_status
 from webcrawl.components.file_sink import KEEP
-from webcrawl.components.internals.chains import DownloadChain
 from webcrawl.components.internals.engine import Alarm, EngineSteps
+from webcrawl.components.internals.middlewares import DownloadChain
 from webcrawl.components.item_capture import ItemCapture
 from webcrawl.components.meter import Meter
 from webcrawl.components.outages import IS_PROBE
@@ -212,27 +212,24 @@ class Lifecycle:
             visit.exchange = await session.archive.read_back(visit.archived, KEEP in request.meta)
             if visit.exchange:
                 return self.sender.transport.response(request, visit.exchange)
-        if internals.has_delay(request):
-            await internals.wait_out_delay(downloader, request)
+        await internals.wait_out_delay(downloader, request)
         booking, booked_url = self._bookings.get(request.id, (None, ""))
-        url = (
-            visit.lease.entry.url if visit and booked_url == request.url else frontier_url(request)
-        )
+        is_leased = visit and booking and booked_url == request.url
+        url = visit.lease.entry.url if visit and is_leased else frontier_url(request)
         if not url.startswith("http"):
             return await downloader.handlers.download_request_async(request)
-        if booking and booked_url == request.url:
-            exchange, response = await self.sender.send(request, url, booking, visit)
-            response = await self._archive(request, exchange, response, visit)
-            return self.sender.received(request, response, exchange, booking, visit)
-        # It is not the URL that was leased, so it has had no check and has no turn.
-        await session.preflight.wait_for(host := session.frontier.hosts[host_of(url)], url, request)
-        booking = self._throttle.book(host)
+        if not (booking and is_leased):  # it has had no check, and has no turn
+            host = session.frontier.hosts[host_of(url)]
+            await session.preflight.wait_for(host, url, request)
+            booking = self._throttle.book(host)
+        queued = visit if is_leased else None
         try:
-            exchange, response = await self.sender.send(request, url, booking, None)
+            exchange, response = await self.sender.send(request, url, booking, queued)
             response = await self._archive(request, exchange, response, visit)
-            return self.sender.received(request, response, exchange, booking, None)
+            return self.sender.received(request, response, exchange, booking, queued)
         finally:
-            self._throttle.close(booking)
+            if not is_leased:
+                self._throttle.close(booking)
 
     def drop_downloads(self) -> int:
         """For a fast stop. Their entries stay in the frontier for the next run."""
@@ -281,9 +278,7 @@ class Lifecycle:
                 visits.write(visit)
                 # 6. Admit its links: as a feature orders them, or else breadth first.
                 for links in visit.links:
-                    if not any(
-                        admit_links(visit, links) for admit_links in self._hooks.admit_links
-                    ):
+                    if not any(admit(visit, links) for admit in self._hooks.admit_links):
                         depth = visit.lease.entry.depth + 1
                         self._state.admission.admit_links(links.urls, depth, visit.key)
             # 7. Acknowledge it. The next commit makes all of this last.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from enum import Enum
+from functools import partial
 from typing import Any, Final
 
 from scrapy import Request
@@ -140,19 +141,16 @@ class Preflight:
             work.close()
         else:
             task = self.tasks[host] = asyncio.create_task(work)
-            task.add_done_callback(self._after(host))
+            task.add_done_callback(partial(self._after, host))
         return WAIT
 
-    def _after(self, host: Host) -> Callable[[asyncio.Task[None]], None]:
-        def done(task: asyncio.Task[None]) -> None:
-            del self.tasks[host]
-            if not task.cancelled() and task.exception() and self._crawler.engine.running:
-                logger.error("Cannot prepare %s", host.name, exc_info=task.exception())
-                host.politeness.failed(host.clock, clock.now(), 2, "internal error")
-            self._frontier.hosts.changed(host)
-            self._release(host)
-
-        return done
+    def _after(self, host: Host, task: asyncio.Task[None]) -> None:
+        del self.tasks[host]
+        if not task.cancelled() and task.exception() and self._crawler.engine.running:
+            logger.error("Cannot prepare %s", host.name, exc_info=task.exception())
+            host.politeness.failed(host.clock, clock.now(), 2, "internal error")
+        self._frontier.hosts.changed(host)
+        self._release(host)
 
     def _release(self, host: Host) -> None:
         host.waiting = False

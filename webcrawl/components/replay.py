@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from dataclasses import replace
 from functools import partial
 
 from scrapy import Request, signals
@@ -14,7 +13,7 @@ from scrapy.http import Response
 from webcrawl import clock
 from webcrawl.components import internals
 from webcrawl.components.failures import OutcomeError
-from webcrawl.components.file_sink import KEEP, UNWANTED, size_limits
+from webcrawl.components.file_sink import FILE_KINDS, KEEP, size_limits
 from webcrawl.components.robots import IS_ROBOTS
 from webcrawl.components.session import Component
 from webcrawl.components.startup import options
@@ -28,7 +27,6 @@ from webcrawl.frontier.records import Entry
 from webcrawl.net.spool import SPILL_AT
 from webcrawl.outcome import Outcome
 from webcrawl.storage.captures import Capture, Captures
-from webcrawl.storage.warc import copy_payload
 from webcrawl.urls import normalize, origin_of
 
 logger = logging.getLogger(__name__)
@@ -40,9 +38,8 @@ class Replay(Component):
     def __init__(self, crawler: Crawler) -> None:
         settings = crawler.settings
         super().__init__(crawler)
-        self.captures = Captures(
-            options.replay_folders(settings), self._session.opening.folder.path
-        )
+        sources = options.replay_folders(settings)
+        self.captures = Captures(sources, self._session.opening.folder.path)
         self._transport = Transport(crawler)
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._reads_robots = isinstance(crawler.spider, Configurable)
@@ -84,19 +81,14 @@ class Replay(Component):
     async def _spool(self, request: Request, capture: Capture, kind: str) -> Exchange:
         """A large file goes to disk, as it would online."""
         if kind not in request.meta[KEEP]:
-            raise OutcomeError(UNWANTED[kind])
-        exchange, partials = capture.exchange, self._session.archive.partials
-        try:
-            path = partials.begin(exchange.url, None)
-            await asyncio.to_thread(copy_payload, capture.folder, capture.position, path)
-        except OSError as error:
-            self._session.fail(error)
-            raise
+            raise OutcomeError(FILE_KINDS[kind].unwanted)
+        exchange = await self._session.archive.spool(*capture)
+        assert exchange.body_file is not None
         limit = request.meta.get("download_maxsize", size_limits(self._crawler)[kind])
-        if 0 < limit < path.stat().st_size:
-            partials.discard(path)
+        if 0 < limit < exchange.body_file.stat().st_size:
+            self._session.archive.partials.discard(exchange.body_file)
             raise OutcomeError(Outcome.FILE_TOO_LARGE)
-        return replace(exchange, body=b"", body_file=path, truncated=None)
+        return exchange
 
     async def _read_robots(self, host: Host, origin: str) -> None:
         """For the sitemaps that it names. Its rules are moot, as the site is not asked."""

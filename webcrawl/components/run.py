@@ -85,10 +85,8 @@ class Run(Component):
         checkpoint = Checkpoint(opening.folder, opening.manifest.writer(opening.number))
         if logged := LoggedItems(checkpoint.store, checkpoint.tally):
             checkpoint.outputs.holds_item = logged.take
-        politeness, longest = (
-            options.politeness_by_host(settings),
-            settings.getint("URLLENGTH_LIMIT"),
-        )
+        politeness = options.politeness_by_host(settings)
+        longest = settings.getint("URLLENGTH_LIMIT")
         self._state = state = CrawlState(checkpoint, opening.bounds, politeness, longest, hooks)
         preflight = Preflight(crawler, state, address_rule, hooks.robots_fetched)
         return Session(crawler, opening, state, hooks, preflight)

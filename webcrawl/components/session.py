@@ -18,11 +18,10 @@ from webcrawl.components.archive import Archive
 from webcrawl.components.preflight import Preflight
 from webcrawl.components.startup.opening import Opening
 from webcrawl.errors import UserError
-from webcrawl.exchange import Exchange
+from webcrawl.exchange import Exchange, Original
 from webcrawl.extraction.page import Document
 from webcrawl.frontier.hooks import FrontierHooks
 from webcrawl.frontier.hosts import Host
-from webcrawl.frontier.records import Original
 from webcrawl.frontier.state import CrawlState
 from webcrawl.frontier.visit import Links, Visit
 from webcrawl.items import Page

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from webcrawl.errors import UserError
 from webcrawl.exports.rows import Row, Rows
-from webcrawl.reading.records import DOCUMENT_TYPES
+from webcrawl.items import DOCUMENT_TYPES
 
 MAX_COLUMNS = 2000
 

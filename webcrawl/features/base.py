@@ -12,12 +12,12 @@ from scrapy.settings import BaseSettings
 from webcrawl.cluster.board import Member
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.components.session import Session
-from webcrawl.exchange import Exchange
+from webcrawl.exchange import Exchange, Original
 from webcrawl.extraction.page import Document
 from webcrawl.frontier import keys
 from webcrawl.frontier.hooks import HostGate
 from webcrawl.frontier.hosts import Host
-from webcrawl.frontier.records import Entry, Original, UrlRecord
+from webcrawl.frontier.records import Entry, UrlRecord
 from webcrawl.frontier.table import Table
 from webcrawl.frontier.visit import Links, Visit
 from webcrawl.items import Page

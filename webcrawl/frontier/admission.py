@@ -21,7 +21,7 @@ from webcrawl.urls import host_of, registered_domain
 
 _UNKNOWN_DEPTH = 2**62
 #: The hint of an entry that only tells this shard that its URL is a seed.
-_SEED_NOTICE = "seed notice"
+_NOTICE = "seed notice"
 
 
 class Router(Protocol):
@@ -61,32 +61,29 @@ class Admission:
         name, entry.found_at = host_of(entry.url), entry.found_at or int(clock.now())
         if entry.seed and spans_shards(name) and registered_domain(name) not in self.recent:
             self.recent.keep(registered_domain(name), 0)
-            self._announce_seed(entry.url)
+            for shard in range(SHARDS):  # any may have hosts of its domain, and each judges its own
+                if not self._forward(shard, notice := Entry(entry.url, hints={_NOTICE: shard})):
+                    self.admit_here(notice)
         for requested in self._hooks.requested if entry.request and entry.via else ():
             requested(entry)
-        if self.router and self.router.is_remote(shard := shard_of(name), entry.via):
-            for forwarded in self._hooks.forwarded:
-                forwarded(entry)
-            self.router.forward(shard, entry)
-            return b""
-        return self.admit_here(entry, name)
+        is_forwarded = self.router and self._forward(shard_of(name), entry)
+        return b"" if is_forwarded else self.admit_here(entry, name)
 
-    def _announce_seed(self, url: str) -> None:
-        """Any shard may have hosts of this seed's domain, and each judges its own."""
-        for shard in range(SHARDS):
-            notice = Entry(url, hints={_SEED_NOTICE: shard})
-            if self.router and self.router.is_remote(shard, b""):
-                self.router.forward(shard, notice)
-            else:
-                self.admit_here(notice)
+    def _forward(self, shard: int, entry: Entry) -> bool:
+        if self.router is None or not self.router.is_remote(shard, entry.via):
+            return False
+        for forwarded in self._hooks.forwarded:
+            forwarded(entry)
+        self.router.forward(shard, entry)
+        return True
 
     def is_remote(self, entry: Entry) -> bool:
         return bool(self.router and self.router.is_remote(shard_of(host_of(entry.url)), entry.via))
 
     def admit_here(self, entry: Entry, host_name: str | None = None) -> bytes | None:
         frontier, name = self._frontier, host_name or host_of(entry.url)
-        if entry.hints and _SEED_NOTICE in entry.hints:
-            self.scope.add_domain(entry.hints[_SEED_NOTICE], registered_domain(name))
+        if entry.hints and _NOTICE in entry.hints:
+            self.scope.add_domain(entry.hints[_NOTICE], registered_domain(name))
             return None
         host = frontier.hosts[name]
         if entry.seed:
@@ -177,8 +174,7 @@ class Admission:
         """Decide on the links that were found while seeds were still coming."""
         store = self._frontier.store
         for shard in shards:
-            prefix, start = keys.shard_prefix(keys.UNDECIDED, shard), b""
-            while batch := store.first(prefix, 10_000, start):
-                for start, value in batch:
-                    store.put(start, None)
+            for batch in store.batches(keys.shard_prefix(keys.UNDECIDED, shard), 10_000):
+                for key, value in batch:
+                    store.put(key, None)
                     self.admit_here(decode_entry(value))

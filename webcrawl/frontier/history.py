@@ -51,9 +51,8 @@ class History:
 
     def find(self, url: str) -> Known | None:
         """`url` is normalised."""
-        known = self._read(keys.plain_key(url))
-        if known and not known.record.url:
-            known.record.url = url
+        if known := self._read(keys.plain_key(url)):
+            known.record.url = known.record.url or url
         return known
 
     def chain(self, known: Known) -> list[Known]:
@@ -73,8 +72,7 @@ class History:
 
     def hosts(self) -> Iterator[HostRecord]:
         """While a shard moves, its hosts may come twice."""
-        for store in self._stores:
-            yield from (decode_host(saved) for _, saved in store.scan(keys.HOSTS))
+        return (decode_host(saved) for store in self._stores for _, saved in store.scan(keys.HOSTS))
 
     def decisions(self) -> Iterator[tuple[str, list[str]]]:
         """Each host that has retired patterns or ignored parameters, with their names."""

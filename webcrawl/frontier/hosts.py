@@ -109,9 +109,8 @@ class Hosts(Table[Host]):
     def __getitem__(self, name: str) -> Host:
         host_id = keys.host_id(name)
         if (host := self.get(host_id)) is None:
-            new = HostRecord(
-                name, self._opened_at.get(host_id[keys.ID_SHARD], 0.0), HostClock(), 0, []
-            )
+            opened_at = self._opened_at.get(host_id[keys.ID_SHARD], 0.0)
+            new = HostRecord(name, opened_at, HostClock(), 0, [])
             host = self.loaded.add(host_id, self._restore(host_id, new))
         return host
 

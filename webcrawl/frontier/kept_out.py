@@ -102,13 +102,11 @@ class KeptOut:
             yield from self._review(_prefix(shard, kind), _prefix(shard, kind))
 
     def _review(self, prefix: bytes, part: bytes) -> Iterator[None]:
-        start = part
-        while batch := self._store.first(prefix, _SLICE, start):
+        for batch in self._store.batches(prefix, _SLICE, part):
             for key, value in batch:
                 if not key.startswith(part):
                     return
                 self._judge_again(key, decode_entry(value))
-            start = batch[-1][0] + b"\0"
             yield
 
     def _recheck_robots(self, shard: int, expire: _Expire) -> Iterator[None]:

@@ -168,14 +168,6 @@ class Archived(NamedTuple):
     duplicate_of: str | None = None
 
 
-class Original(NamedTuple):
-    """The record that holds what a later response only repeats."""
-
-    position: WarcPosition
-    checksum: bytes
-    fetched_at: float
-
-
 class Progress(Struct, array_like=True, gc=False):
     """How far an unacknowledged request got, so that a resume repeats none of its output."""
 

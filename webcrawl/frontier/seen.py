@@ -15,13 +15,10 @@ _FALSE_POSITIVES = 0.01
 
 
 class _Filter:
-    __slots__ = ("bloom", "capacity", "count")
-
     def __init__(self, capacity: int) -> None:
         # Never saved, so Python's own hash serves, though it differs between processes.
         self.bloom = Bloom(capacity, _FALSE_POSITIVES)
-        self.capacity = capacity
-        self.count = 0
+        self.capacity, self.count = capacity, 0
 
 
 class SeenSet:
@@ -64,21 +61,17 @@ class SeenSet:
         """Record a key that `get` did not find."""
         self._store.put(key, value)
         number = key[keys.SHARD]
-        if (shard := self._filters.get(number)) is not None:
-            shard.bloom.add(key)
-            shard.count += 1
-            if shard.count > shard.capacity and number not in self._coming:
-                self._rebuild(number, 3 * shard.count)
         if (coming := self._coming.get(number)) is not None:
             coming.bloom.add(key)
             coming.count += 1
+        if (shard := self._filters.get(number)) is not None:
+            shard.bloom.add(key)
+            shard.count += 1
+            if shard.count > shard.capacity and coming is None:
+                self._rebuild(number, 3 * shard.count)
 
-    @property
-    def rebuilding(self) -> bool:
-        return bool(self._coming)
-
-    def maintain(self, budget: int = 100_000) -> None:
-        """Read up to `budget` keys into the filters being built. Call after each commit."""
+    def maintain(self, budget: int = 100_000) -> bool:
+        """After a commit, read up to `budget` keys into new filters. True until all are built."""
         # A new scan waits one commit more, for the keys added just before it was asked for.
         unstarted, self._unstarted = self._unstarted, set()
         for number in list(self._coming):
@@ -92,6 +85,7 @@ class SeenSet:
             if len(batch) < budget:
                 self._finish(number, coming)
             budget -= len(batch)
+        return bool(self._coming)
 
     def _finish(self, number: int, built: _Filter) -> None:
         del self._coming[number], self._scans[number]

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice, product, starmap
 from pathlib import Path
-from typing import Protocol
 
 from webcrawl.frontier import keys
 from webcrawl.lru import MB
 from webcrawl.storage.database import Changes, Database
 
+_Pair = tuple[bytes, bytes]
 _MOST_CHANGES, _MOST_BYTES = 100_000, 16 * MB
-
-
-class WriteBackCache(Protocol):
-    def save(self) -> None: ...
-    def forget(self, shards: Collection[int]) -> None: ...
 
 
 class Store(Database):
@@ -29,8 +24,8 @@ class Store(Database):
 
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         super().__init__(path, read_only=read_only)
-        #: Saved before each commit, and told when a shard's values are stale.
-        self.caches: list[WriteBackCache] = []
+        #: For each `Table`: how it is saved before a commit, and forgets shards that are stale.
+        self.tables: list[tuple[Callable[[], None], Callable[[Collection[int]], None]]] = []
         self._open: Changes = {}
         #: How many of the open changes `needs_commit` has measured, and their bytes.
         self._measured = self._open_bytes = 0
@@ -53,7 +48,7 @@ class Store(Database):
         self._open[key] = value
         self._open_lists[prefix].append(key)
 
-    def first(self, prefix: bytes, count: int, start: bytes = b"") -> list[tuple[bytes, bytes]]:
+    def first(self, prefix: bytes, count: int, start: bytes = b"") -> list[_Pair]:
         """The `count` least keys under `prefix`, from `start` on, with their values."""
         found = dict(islice(self.scan(prefix, start), count))
         for lists in self._sealed_lists, self._open_lists:
@@ -62,7 +57,7 @@ class Store(Database):
                     found[key] = value
         return sorted(found.items())[:count]
 
-    def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+    def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[_Pair]:
         """The committed keys under `prefix` that still exist, in order, with today's values."""
         for cursor in self._walk(prefix, start):
             key = cursor.key()
@@ -70,10 +65,9 @@ class Store(Database):
             if value is not None:
                 yield key, value
 
-    def batches(self, prefix: bytes, size: int) -> Iterator[list[tuple[bytes, bytes]]]:
-        """A `scan` that keeps no cursor open between batches, so the crawl can go on meanwhile."""
-        start = b""
-        while batch := list(islice(self.scan(prefix, start), size)):
+    def batches(self, prefix: bytes, size: int, start: bytes = b"") -> Iterator[list[_Pair]]:
+        """`first`, again and again. No cursor stays open, so the crawl can go on in between."""
+        while batch := self.first(prefix, size, start):
             yield batch
             start = batch[-1][0] + b"\0"
 
@@ -90,8 +84,8 @@ class Store(Database):
 
     def seal(self) -> Changes:
         """Fix the changes that the next `write_sealed` commits."""
-        for cache in self.caches:
-            cache.save()
+        for save, _ in self.tables:
+            save()
         self._sealed, self._open = self._open, {}
         self._measured = self._open_bytes = 0
         self._sealed_lists, self._open_lists = self._open_lists, defaultdict(list)
@@ -110,8 +104,8 @@ class Store(Database):
         self.forget_cached(shards)
 
     def forget_cached(self, shards: Collection[int]) -> None:
-        for cache in self.caches:
-            cache.forget(shards)
+        for _, forget in self.tables:
+            forget(shards)
 
     def commit(self) -> None:
         self.seal()

@@ -35,7 +35,7 @@ class Table(Generic[_V]):
         self._decode = msgpack.Decoder(kind).decode
         self.loaded: LruDict[bytes, _V] = LruDict(limit, weigh)
         self._changed: set[bytes] = set()
-        store.caches.append(self)
+        store.tables.append((self.save, self.forget))
 
     def get(self, key: bytes) -> _V | None:
         if (value := self.loaded.get(key)) is None and (value := self._read(key)) is not None:

@@ -106,8 +106,8 @@ class VisitTracker:
         self.add_items(visit.items)
         for step in visit.deferred:
             step()
-        if visit.counts:
-            self._tally.update(visit.counts)
+        for name in visit.counts:
+            self._tally[name] += 1
         if visit.revisit:
             visit.transient = False  # its schedule brings it back
         elif visit.outcome:

@@ -11,12 +11,12 @@ from webcrawl.exchange import WarcPosition
 from webcrawl.frontier import keys
 from webcrawl.frontier.history import History
 from webcrawl.frontier.records import UrlRecord
-from webcrawl.outcome import Outcome
+from webcrawl.outcome import COUNTED, Outcome
 
 NEW, CHANGED, GONE, UNCHANGED, FAILED = "new", "changed", "gone", "unchanged", "failed"
 #: The kinds of fetch that are revisited. Listings give no items, but tell of changes elsewhere.
 LISTINGS = {Outcome.SITEMAP.cause, Outcome.FEED.cause}
-KINDS = LISTINGS | {o.cause for o in (Outcome.PAGE, Outcome.IMAGE, Outcome.VIDEO, Outcome.PDF)}
+KINDS = LISTINGS | {outcome.cause for outcome in COUNTED.values()}
 
 
 class Check(Struct, array_like=True, omit_defaults=True, gc=False):

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote
 
+from webcrawl.exchange import Headers
 from webcrawl.lru import MB, memoized
 from webcrawl.net.errors import FetchError
-from webcrawl.net.heads import Head, Headers
+from webcrawl.net.heads import Head
 
 TAKE = 0
 

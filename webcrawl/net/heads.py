@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-Headers = dict[bytes, list[bytes]]
+from webcrawl.exchange import Headers, parse_headers
 
 _STATUS_LINE = re.compile(rb"HTTP(?:/([0-9.]*))?[ \t]*([0-9]{3})?", re.IGNORECASE)
 _BLANK_LINE = re.compile(rb"\n\r?\n")
@@ -41,24 +41,5 @@ def final_head(received: bytes) -> Head | None:
         if not 100 <= status < 200:
             raw = received[status_line.start() : position]
             protocol = _PROTOCOLS.get(status_line[1], "HTTP/1.0")
-            return Head(raw, protocol, status, _headers(raw), position)
+            return Head(raw, protocol, status, parse_headers(raw), position)
     return None
-
-
-def _headers(head: bytes) -> Headers:
-    headers: Headers = {}
-    values = None
-    folded: list[bytes] = []
-    for line in [*head.replace(b"\0", b" ").splitlines()[1:], b""]:
-        if values and line.startswith((b" ", b"\t")):
-            folded.append(line.strip())
-            continue
-        if values and folded:
-            values[-1], folded = b" ".join(filter(None, [values[-1], *folded])), []
-        name, colon, value = line.partition(b":")
-        if colon and name:
-            values = headers.setdefault(name.strip().lower(), [])
-            values.append(value.strip())
-        else:
-            values = None
-    return headers

@@ -13,11 +13,11 @@ from time import monotonic
 
 import pycurl
 
-from webcrawl.exchange import Exchange
+from webcrawl.exchange import Exchange, Headers
 from webcrawl.net.download import Download
 from webcrawl.net.encodings import decode_content
 from webcrawl.net.errors import FetchError
-from webcrawl.net.heads import Head, Headers, final_head
+from webcrawl.net.heads import Head, final_head
 from webcrawl.net.transfer import is_abrupt_tls_close
 
 MAX_HEAD_BYTES = 1 << 20

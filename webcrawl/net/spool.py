@@ -7,8 +7,8 @@ from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 
-from webcrawl.exchange import Exchange
-from webcrawl.net.heads import Head, Headers, final_head
+from webcrawl.exchange import Exchange, Headers
+from webcrawl.net.heads import Head, final_head
 from webcrawl.storage.partials import PartFile, Partials
 from webcrawl.storage.warc_http import without_secrets
 

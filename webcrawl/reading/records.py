@@ -11,15 +11,9 @@ from typing import Any
 import msgspec
 
 from webcrawl.exchange import WarcPosition
-from webcrawl.items import DocumentItem, Image, Page, Pdf, Video
+from webcrawl.items import DOCUMENT_TYPES, DocumentItem
 from webcrawl.storage.warc import read_exchange
 
-DOCUMENT_TYPES: dict[str, type[DocumentItem]] = {
-    "page": Page,
-    "pdf": Pdf,
-    "image": Image,
-    "video": Video,
-}
 #: A body is cut here, so that a compression bomb cannot fill the memory.
 MAX_BODY = 256 << 20
 

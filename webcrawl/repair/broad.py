@@ -33,10 +33,10 @@ from webcrawl.frontier.records import (
 )
 from webcrawl.frontier.versions import GONE
 from webcrawl.lru import MB, LruDict, key_length
-from webcrawl.outcome import Group, Outcome, by_cause
+from webcrawl.outcome import COUNTED, Group, Outcome, by_cause
 from webcrawl.politeness.robots import RobotsRules
 from webcrawl.repair.pages import parse, read_archived
-from webcrawl.repair.sources import HAS_LINKS, IS_TARGET, OUTCOMES, Answer, Logged, Sources
+from webcrawl.repair.sources import HAS_LINKS, IS_TARGET, Answer, Logged, Sources
 from webcrawl.repair.workers import AGAIN, Worker
 from webcrawl.seeds.reader import read_seeds
 from webcrawl.shards import spans_shards
@@ -45,7 +45,6 @@ from webcrawl.storage.links import PageLinks
 from webcrawl.urls import host_of, origin_of, registered_domain
 
 _MOST_REDIRECTS = 20
-_RECENT_BYTES = 4 * MB
 
 
 class BroadFrontier:
@@ -65,7 +64,7 @@ class BroadFrontier:
         for admission in self._admissions.values():
             admission.loading_seeds = False
         #: The least depth at which each link was admitted lately. Most links are repeats.
-        self._recent = LruDict[str, int](_RECENT_BYTES, key_length)
+        self._recent = LruDict[str, int](4 * MB, key_length)
         #: The pages whose images and other embeds cannot be known.
         self.unread_pages = 0
 
@@ -89,7 +88,7 @@ class BroadFrontier:
             depth=logged.depth,
             url=logged.url,
             found_at=int(fetched_at),
-            cause=GONE if is_gone else OUTCOMES[logged.kind].cause,
+            cause=GONE if is_gone else COUNTED[logged.kind].cause,
             fetched_at=fetched_at,
             status=logged.status,
             archived=logged.position,
@@ -216,21 +215,15 @@ class BroadFrontier:
         if record and record.signature and not record.via and 0 < entry.depth <= record.depth:
             worker.store.put(key, encode(record := replace(record, via=entry.via)))
         # A loop of redirects may only have been setting a cookie, so it is tried again.
-        is_redirect = answer and answer.location and len(self._chain(answer)) <= _MOST_REDIRECTS
+        target = answer and len(self._chain(answer)) <= _MOST_REDIRECTS and answer.location
         is_error = answer and answer.status >= 400 and not (entry.hints and SITEMAP in entry.hints)
         is_open = record is None or (record.state is State.QUEUED and not worker.is_sound)
-        if is_open and answer and (is_redirect or is_error):
+        if is_open and answer and (target or is_error):
             worker.put_record(key, record := _record_without_item(entry, answer))
         elif not (record and record.state in (State.FETCHED, State.FAILED)):
             self._admissions[worker].admit_here(entry)
-        if (
-            is_redirect
-            and answer
-            and answer.location
-            and record
-            and record.outcome is Outcome.REDIRECT
-        ):
-            self._admit(replace(entry, url=answer.location, via=key))
+        if target and record and record.outcome is Outcome.REDIRECT:
+            self._admit(replace(entry, url=target, via=key))
 
     def recount(self, workers: list[Worker]) -> None:
         """A page was counted by the worker that fetched it, which may no longer own its host."""

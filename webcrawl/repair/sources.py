@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from webcrawl.exchange import WarcPosition
+from webcrawl.exchange import WarcPosition, parse_headers
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Archived, encode
 from webcrawl.frontier.store import Store
-from webcrawl.outcome import Outcome
+from webcrawl.outcome import COUNTED
 from webcrawl.politeness.health import status_failure
 from webcrawl.storage.warc import ArchivedResponse
-from webcrawl.storage.warc_http import parse_headers, request_key
+from webcrawl.storage.warc_http import request_key
 from webcrawl.urls import normalize
 
 _DOCUMENTS, _ANSWERS, _MARKS = b"d", b"a", b"m"
 #: Put before a key, for `mark`: it has a line in the link log, or a redirect leads to it.
 HAS_LINKS, IS_TARGET = b"links", b"target"
-#: Where each kind of item is counted.
-OUTCOMES = {
-    "page": Outcome.PAGE,
-    "image": Outcome.IMAGE,
-    "video": Outcome.VIDEO,
-    "pdf": Outcome.PDF,
-}
 
 
 class Logged(msgspec.Struct):
@@ -70,7 +63,7 @@ def document_in(line: bytes) -> Logged | None:
         logged = msgspec.convert({k: v for k, v in fields.items() if v is not None}, Logged)
     except (ValueError, RecursionError):
         return None
-    return logged if logged.kind in OUTCOMES and normalize(logged.url) else None
+    return logged if logged.kind in COUNTED and normalize(logged.url) else None
 
 
 class Sources:
@@ -84,6 +77,10 @@ class Sources:
         if self._store.needs_commit:
             self._store.commit()
 
+    def _scan(self, table: bytes, decode: Callable[[bytes], Any]) -> Iterator[tuple[bytes, Any]]:
+        self._store.commit()
+        return ((key[keys.AFTER_TABLE], decode(saved)) for key, saved in self._store.scan(table))
+
     def add_document(self, logged: Logged) -> None:
         earlier = self.document(key := keys.plain_key(logged.url))
         if not earlier or earlier.fetched_at <= logged.fetched_at:
@@ -94,8 +91,7 @@ class Sources:
         return _decode_logged(saved) if (saved := self._store.get(_DOCUMENTS + key)) else None
 
     def documents(self) -> Iterator[tuple[bytes, Logged]]:
-        self._store.commit()
-        return ((key[1:], _decode_logged(saved)) for key, saved in self._store.scan(_DOCUMENTS))
+        return self._scan(_DOCUMENTS, _decode_logged)
 
     def add_answer(self, found: ArchivedResponse) -> None:
         """One that calls for another try is left out."""
@@ -120,8 +116,7 @@ class Sources:
         return _decode_answer(saved) if (saved := self._store.get(_ANSWERS + key)) else None
 
     def answers(self) -> Iterator[tuple[bytes, Answer]]:
-        self._store.commit()
-        return ((key[1:], _decode_answer(saved)) for key, saved in self._store.scan(_ANSWERS))
+        return self._scan(_ANSWERS, _decode_answer)
 
     def mark(self, name: bytes) -> None:
         self._put(_MARKS + name, b"1")

@@ -16,11 +16,11 @@ from webcrawl.display import timestamp
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import State
 from webcrawl.frontier.versions import GONE
-from webcrawl.outcome import Outcome
+from webcrawl.outcome import COUNTED, Outcome
 from webcrawl.repair.broad import BroadFrontier
 from webcrawl.repair.pages import log_links
 from webcrawl.repair.plan import Plan, WriterPlan
-from webcrawl.repair.sources import HAS_LINKS, OUTCOMES, Sources, document_in
+from webcrawl.repair.sources import HAS_LINKS, Sources, document_in
 from webcrawl.repair.workers import Worker
 from webcrawl.storage.disk import sync_folder
 from webcrawl.storage.folder import CrawlFolder, Manifest, Status
@@ -130,7 +130,7 @@ class Rebuild:
                 found = map(document_in, iter_lines(self._folder.path, worker.plan.lengths))
                 kinds = Counter(one.kind for one in found if one and one.change == "new")
                 for kind, count in kinds.items():
-                    worker.tally[OUTCOMES[kind]] = count
+                    worker.tally[COUNTED[kind]] = count
 
     def _amend_broad(self) -> None:
         plan, path, sources = self._plan, self._folder.path, self._sources
@@ -183,7 +183,7 @@ class Rebuild:
 
     def _queue_itemless(self, worker: Worker) -> None:
         for key, record in worker.records():
-            if record.outcome in OUTCOMES.values():
+            if record.outcome in COUNTED.values():
                 logged = self._sources.document(key)
                 if not logged or logged.fetched_at < timestamp(record.fetched_at):
                     worker.visit_again(key, record)

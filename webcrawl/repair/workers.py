@@ -15,6 +15,7 @@ from webcrawl.components.archive import decode_original, payload_key
 from webcrawl.components.startup.integrity import count_queued
 from webcrawl.components.startup.logged_items import LoggedItems
 from webcrawl.errors import UserError
+from webcrawl.exchange import parse_headers
 from webcrawl.frontier import keys
 from webcrawl.frontier.frontier import Frontier
 from webcrawl.frontier.records import (
@@ -34,7 +35,6 @@ from webcrawl.storage.commits import COMMIT_KEY, Commit
 from webcrawl.storage.disk import sync_folder
 from webcrawl.storage.folder import CrawlFolder, Status
 from webcrawl.storage.warc import ArchivedResponse, read_exchange
-from webcrawl.storage.warc_http import parse_headers
 from webcrawl.urls import host_of
 
 #: Ahead of all other entries, so that a page budget goes first to pages that had spent it.

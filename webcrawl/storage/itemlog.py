@@ -139,7 +139,7 @@ def _repair(value: Any) -> Any:
 
 class ItemLog:
     def __init__(self, outputs: Outputs) -> None:
-        self._series = outputs.series("items", "jsonl", ROTATE_AT)
+        self._series = outputs.series("items", ROTATE_AT)
         self._holds = outputs.holds_item
 
     def append(self, line: bytes) -> None:

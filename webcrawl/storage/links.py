@@ -47,7 +47,7 @@ _decode_lines = json.Decoder(_Line).decode_lines
 
 class LinkLog:
     def __init__(self, outputs: Outputs) -> None:
-        self._series = outputs.series("links", "jsonl.zst", ROTATE_AT)
+        self._series = outputs.series("links", ROTATE_AT)
         self._block = bytearray()
         self._compressor = zstd.ZstdCompressor(options=_OPTIONS)
 

@@ -23,8 +23,8 @@ _NAME = re.compile(r"(?P<kind>[^/]+)/(?P<writer>[^/]+)-(?P<serial>\d{5,})\.(?P<s
 _BUFFER_SIZE = 256 * 1024
 
 
-def file_name(kind: str, writer: str, serial: int, suffix: str = "") -> str:
-    return f"{kind}/{writer}-{serial:05}.{suffix or KINDS[kind]}"
+def file_name(kind: str, writer: str, serial: int) -> str:
+    return f"{kind}/{writer}-{serial:05}.{KINDS[kind]}"
 
 
 def last_serial(names: Iterable[str], kind: str) -> int | None:
@@ -74,7 +74,7 @@ class Outputs:
         self.writer = writer
         #: After a repair: tells whether an item that is given is in the item log already.
         self.holds_item: Callable[[bytes], bool] | None = None
-        self._lengths = {name: size for name, size in committed.items() if self._match(name)}
+        self._lengths = {name: n for name, n in committed.items() if f"/{writer}-" in name}
         self._series: dict[str, Series] = {}
         self._open_files: list[_OpenFile] = []
         self._unsynced_folders: deque[Path] = deque()
@@ -83,10 +83,9 @@ class Outputs:
         self._failure: OSError | None = None
         self._recover()
 
-    def series(self, kind: str, suffix: str, rotate_at: int) -> Series:
+    def series(self, kind: str, rotate_at: int) -> Series:
         if kind not in self._series:
-            self._delete_uncommitted(kind, suffix)
-            self._series[kind] = Series(self, kind, suffix, rotate_at)
+            self._series[kind] = Series(self, kind, rotate_at)
         return self._series[kind]
 
     def flush(self) -> dict[str, int]:
@@ -133,27 +132,14 @@ class Outputs:
             while self._open_files:
                 os.close(self._open_files.pop().descriptor)
 
-    def _match(self, name: str) -> re.Match[str] | None:
-        match = _NAME.fullmatch(name)
-        return match if match and match["writer"] == self.writer else None
-
     def _recover(self) -> None:
         for cause in shortfalls(self.folder, self._lengths).values():
             raise DamageError(self.folder, cause)
-        kinds = dict(KINDS)
-        for match in filter(None, map(self._match, self._lengths)):
-            kinds[match["kind"]] = match["suffix"]
-            path, length = self.folder / match[0], self._lengths[match[0]]
-            if path.exists() and path.stat().st_size > length:
-                os.truncate(path, length)
-        for kind, suffix in kinds.items():
-            self._delete_uncommitted(kind, suffix)
-
-    def _delete_uncommitted(self, kind: str, suffix: str) -> None:
-        for path in (self.folder / kind).glob(f"*.{suffix}"):
-            match = self._match(f"{kind}/{path.name}")
-            if match and match["suffix"] == suffix and match[0] not in self._lengths:
-                path.unlink()
+        for name, size in sizes_on_disk(self.folder).get(self.writer, {}).items():
+            if name not in self._lengths:
+                (self.folder / name).unlink()
+            elif size > self._lengths[name]:
+                os.truncate(self.folder / name, self._lengths[name])
 
     def _open(self, name: str) -> _OpenFile:
         path = self.folder / name
@@ -177,10 +163,9 @@ class Outputs:
 class Series:
     """Numbered files of one kind. A record is never split between two of them."""
 
-    def __init__(self, outputs: Outputs, kind: str, suffix: str, rotate_at: int) -> None:
+    def __init__(self, outputs: Outputs, kind: str, rotate_at: int) -> None:
         self._outputs = outputs
         self._kind = kind
-        self._suffix = suffix
         self._rotate_at = max(rotate_at, 1)
         self._serial = last_serial(outputs._lengths, kind) or 0
         self._name = self._file_name()
@@ -210,18 +195,6 @@ class Series:
             self._drain()
         return self._name, offset
 
-    def extend_from(self, pieces: Iterable[bytes]) -> tuple[str, int, int]:
-        """`extend` with a record too large for memory. Gives file, offset and length."""
-        offset = self._length
-        try:
-            for piece in pieces:
-                self.extend(piece)
-        except BaseException as error:
-            # Half a record must never be committed.
-            self._outputs._fail(error, self._name)
-            raise
-        return self._name, offset, self._length - offset
-
     def adopt(self, path: Path) -> str:
         """Make a synced file, which was written elsewhere, the newest one. Gives its name."""
         self._outputs._check()
@@ -235,7 +208,7 @@ class Series:
         return self._name
 
     def _file_name(self, ahead: int = 0) -> str:
-        return file_name(self._kind, self._outputs.writer, self._serial + ahead, self._suffix)
+        return file_name(self._kind, self._outputs.writer, self._serial + ahead)
 
     def _rotate(self) -> None:
         self._drain()

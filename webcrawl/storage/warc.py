@@ -12,15 +12,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, NamedTuple
 
 from webcrawl.errors import UserError
-from webcrawl.exchange import Exchange, WarcPosition
+from webcrawl.exchange import Exchange, WarcPosition, parse_headers
 from webcrawl.storage import warc_records
 from webcrawl.storage.damage import DamageError
-from webcrawl.storage.warc_http import (
-    parse_headers,
-    request_key,
-    restored_head,
-    stored_request_key,
-)
+from webcrawl.storage.warc_http import request_key, restored_head, stored_request_key
 
 _PROTOCOL_NAMES = {"h2": "HTTP/2", "h3": "HTTP/3"}
 _LONGEST_REVISIT_CHAIN = 1000

@@ -111,15 +111,6 @@ def restored_head(head: bytes) -> bytes:
     return _RENAMED_FRAMING.sub(b"\n", head)
 
 
-def parse_headers(head: bytes) -> dict[bytes, list[bytes]]:
-    headers: dict[bytes, list[bytes]] = {}
-    for line in head.split(b"\r\n")[1:]:
-        name, colon, value = line.partition(b":")
-        if colon:
-            headers.setdefault(name.strip().lower(), []).append(value.strip())
-    return headers
-
-
 def _regular(head: bytes) -> bytes:
     """Readers disagree on where a head with bare LFs or blank-looking lines ends."""
     if head.endswith(b"\r\n\r\n") and not _IRREGULAR_LINE.search(head):

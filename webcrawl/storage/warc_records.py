@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from hashlib import file_digest, sha256
+from io import BufferedReader
 from itertools import chain, count
 from typing import BinaryIO
 from urllib.parse import urlsplit
@@ -147,15 +148,10 @@ class Capture:
             return b"".join(_stored_stream([record]))
         return isal_zlib.compress(record, _LEVEL, _GZIP)
 
-    def streamed_response(self, digest: bytes | None, body: BinaryIO) -> Iterator[bytes]:
-        """Reads the body now for its digests, and again as the pieces are taken."""
-        block, payload, size = sha256(self._head), sha256(), 0
-        while piece := body.read(_PIECE_SIZE):
-            size += len(piece)
-            block.update(piece)
-            if digest is None:
-                payload.update(piece)
-        start = self._response_start(digest or payload.digest(), block.hexdigest(), size)
+    def streamed_response(self, digest: bytes, body: BufferedReader) -> Iterator[bytes]:
+        """Reads the body now for the block's digest, and again as the pieces are taken."""
+        block = file_digest(body, lambda: sha256(self._head))
+        start = self._response_start(digest, block.hexdigest(), size := body.tell())
         body.seek(0)
         is_compressed = self._is_compressed(body.read(16))
         body.seek(0)

@@ -20,22 +20,14 @@ class WarcWriter:
     """Each response is followed by its request, in the same file."""
 
     def __init__(self, outputs: Outputs, rotate_at: int, info: Mapping[str, str]) -> None:
-        self._series = outputs.series("warc", "warc.gz", rotate_at)
+        self._series = outputs.series("warc", rotate_at)
         self._info = info
         self._ids = warc_records.record_ids()
 
     def write(self, exchange: Exchange, digest: bytes | None = None) -> WarcPosition:
-        """Archive an exchange. `digest` is its `payload_digest`, if that is already known."""
+        """For a body in memory. `digest` is its `payload_digest`, if that is already known."""
         capture = Capture(exchange, self._ids)
-        request = capture.request()
-        if exchange.body_file is None:
-            return self._append(capture.response(digest or payload_digest(exchange)), request)
-        with exchange.body_file.open("rb") as body:
-            pieces = capture.streamed_response(digest, body)
-            self._start_file_if_due()
-            position = WarcPosition(*self._series.extend_from(pieces))
-        self._series.extend(request)
-        return position
+        return self._append(capture.response(digest or payload_digest(exchange)), capture.request())
 
     async def write_in_thread(self, exchange: Exchange, digest: bytes) -> WarcPosition:
         """`write` for a body on disk, while other records go on being written."""
@@ -74,14 +66,10 @@ class WarcWriter:
         self._append(warc_records.conversion(next(self._ids), url, html, original_id), b"")
 
     def _append(self, response: bytes, request: bytes) -> WarcPosition:
-        self._start_file_if_due()
-        file, offset = self._series.extend(response + request)
-        return WarcPosition(file, offset, len(response))
-
-    def _start_file_if_due(self) -> None:
         if file := self._series.starting_file():
             name = PurePosixPath(file).name
             self._series.append(warc_records.warcinfo(next(self._ids), name, self._info))
+        return WarcPosition(*self._series.extend(response + request), len(response))
 
 
 def _record_of(capture: Capture, digest: bytes, path: Path) -> bytes:

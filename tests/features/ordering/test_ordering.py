@@ -9,8 +9,8 @@ import pytest
 from webcrawl.bounds import Bounds
 from webcrawl.errors import UserError
 from webcrawl.features.ordering import importance
-from webcrawl.features.ordering.arguments import Order, read_order
 from webcrawl.features.ordering.feature import Ordering
+from webcrawl.features.ordering.scoring import Order, read_order
 from webcrawl.features.ordering.topic import Topic
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint

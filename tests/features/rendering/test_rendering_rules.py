@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from webcrawl.features.rendering.cache import SharedAnswers
+from webcrawl.features.rendering.components.page_requests import SharedAnswers
 from webcrawl.features.rendering.needs import Answer, Ask, is_needed
 from webcrawl.features.rendering.records import Renderings
 from webcrawl.features.rendering.shells import application_of, is_shell

@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from webcrawl.features.traps.duplicates import DuplicateIndex
+from webcrawl.features.traps.records import DuplicateIndex
 from webcrawl.features.traps.sketches import Sketch
 from webcrawl.features.traps.url_shapes import pattern_of, variables, without
 from webcrawl.frontier.hosts import Hosts

@@ -37,12 +37,8 @@ def stops_asked(engine: ExecutionEngine) -> int:
 
 async def wait_out_delay(downloader: Downloader, request: Request) -> None:
     """Honour the `delay` meta key."""
-    await downloader._delay_request(request)
-
-
-def has_delay(request: Request) -> bool:
-    meta = request.meta
-    return "_delay_deadline" in meta or "delay" in meta
+    if "_delay_deadline" in request.meta or "delay" in request.meta:
+        await downloader._delay_request(request)
 
 
 def note_item_origins(engine: ExecutionEngine, origin: ContextVar[Any]) -> None:

@@ -67,6 +67,10 @@ _CLASS_TABLES = (
 )
 
 
+def _each(kind: Kind, *names: str) -> dict[str, Kind]:
+    return dict.fromkeys(names, kind)
+
+
 def _with_bases(*names: str) -> list[str]:
     return [*names, *(base for name in names if (base := f"{name}_BASE") in _SCRAPYS)]
 
@@ -159,9 +163,8 @@ def _exception(value: Any) -> Any:
     return value
 
 
-_CODES = list_of(as_number(int, None))
+_STATUS_LISTS = "HTTPCACHE_IGNORE_HTTP_CODES", "REDIRECT_HTTP_CODES", "RETRY_HTTP_CODES"
 _ENCODING = unless_empty(encoding)
-_FEED_MODE = unless_empty(one_of("append", "create", "overwrite"))
 _FEED = table(
     batch_item_count=as_number(int, None),
     encoding=_ENCODING,
@@ -172,61 +175,45 @@ _FEED = table(
 )
 
 _KINDS: dict[str, Kind] = {
-    **dict.fromkeys(_with_bases(*_COMPONENTS), table(optional(as_number(float, None)))),
+    **_each(table(optional(as_number(float, None))), *_with_bases(*_COMPONENTS)),
+    **_each(_positive, "AUTOTHROTTLE_TARGET_CONCURRENCY", "DNS_TIMEOUT", "SHARD_LEASE"),
+    **_each(number(int, None), "AWS_MAX_POOL_CONNECTIONS", "CONCURRENT_REQUESTS_PER_IP"),
+    **_each(optional(anything), "CRAWL_CONTACT", "METRICS_PORT", "REDIS_URL"),
+    **_each(unless_empty(path), "CRAWL_DIR", "JOBDIR"),
+    **_each(log_level, "DEFAULT_DROPITEM_LOG_LEVEL", "LOG_LEVEL", "RETRY_GIVE_UP_LOG_LEVEL"),
+    **_each(_ENCODING, "FEED_EXPORT_ENCODING", "HTTPPROXY_AUTH_ENCODING", "LOG_ENCODING"),
+    **_each(list_of(as_number(int, None)), *_STATUS_LISTS),
     "ALLOWED_NETWORKS": optional(list_of(anything)),
-    "AUTOTHROTTLE_TARGET_CONCURRENCY": _positive,
-    "AWS_MAX_POOL_CONNECTIONS": number(int, None),
     "BROAD_FEATURES": optional(table(optional(as_number(float, None)))),
     "CONCURRENT_CONNECTIONS_PER_HANDLER": number(int),
     "CONCURRENT_REQUESTS_PER_DOMAIN": number(int, 1),
-    "CONCURRENT_REQUESTS_PER_IP": number(int, None),
-    "CRAWL_CONTACT": optional(anything),
-    "CRAWL_DIR": unless_empty(path),
     "CRAWLS_ROOT": path,
-    "DEFAULT_DROPITEM_LOG_LEVEL": log_level,
     "DEFAULT_REQUEST_HEADERS": table(header_value, header_value),
     "DNS_SERVERS": list_of(checked_server),
-    "DNS_TIMEOUT": _positive,
     "DOWNLOAD_SLOTS": table(_slot),
     "DOWNLOAD_TIMEOUT": _timeout,
-    "FEED_EXPORT_ENCODING": _ENCODING,
-    "FEED_MODE": _FEED_MODE,
+    "FEED_MODE": unless_empty(one_of("append", "create", "overwrite")),
     "FEEDS": table(_FEED),
     "FORM_MAX_SUBMISSIONS": optional(unless_empty(number(int, 1))),
-    "HTTPCACHE_IGNORE_HTTP_CODES": _CODES,
-    "HTTPPROXY_AUTH_ENCODING": _ENCODING,
-    "JOBDIR": unless_empty(path),
-    "LOG_ENCODING": _ENCODING,
-    "LOG_LEVEL": log_level,
     "LOG_LEVELS": table(optional(log_level)),
     "LOG_VERSIONS": list_of(_package),
     "MEMUSAGE_CHECK_INTERVAL_SECONDS": _positive,
-    "METRICS_PORT": optional(anything),
     "METAREFRESH_IGNORE_TAGS": list_of(one_of("noscript", "script", "template")),
-    "REDIRECT_HTTP_CODES": _CODES,
     "REDIS_PARAMS": table(),
-    "REDIS_URL": optional(anything),
     "RESPONSE_ROUGH_SIZE": number(int, None),
-    "RETRY_GIVE_UP_LOG_LEVEL": log_level,
-    "RETRY_HTTP_CODES": _CODES,
-    "SHARD_LEASE": _positive,
     "TELNETCONSOLE_ENABLED": boolean,
     "TELNETCONSOLE_PORT": list_of(as_number(int, 0, 65535)),
     "UPLOAD_TIMEOUT": number(float, None),
     "USER_AGENT": header_value,
 }
-_STATUSES = list_of(as_number(int, 100, 999))
 _STRICT_KINDS: dict[str, Kind] = {
+    **_each(list_of(as_number(int, 100, 999)), *_STATUS_LISTS, "HTTPERROR_ALLOWED_CODES"),
     "CONCURRENT_REQUESTS_PER_IP": number(int),
     "DOWNLOAD_SLOTS": table(lambda slot: table(keys=_slot_key)(_slot(slot))),
     "DOWNLOAD_TIMEOUT": _positive,
-    "HTTPCACHE_IGNORE_HTTP_CODES": _STATUSES,
-    "HTTPERROR_ALLOWED_CODES": _STATUSES,
     "HTTPCACHE_SCOPE": one_of("spider", "domain", "none"),
     "LOG_FILE": unless_empty(writable_file),
     "LOG_FORMAT": log_format,
-    "REDIRECT_HTTP_CODES": _STATUSES,
-    "RETRY_HTTP_CODES": _STATUSES,
 }
 #: These may be negative.
 _SIGNED = (
@@ -273,10 +260,8 @@ _STRICT_IMPORTS = {
 #: What Scrapy imports before it knows the spider.
 _EARLY_IMPORTS: dict[str, Kind] = {
     "ASYNCIO_EVENT_LOOP": unless_empty(importable),
-    "LOG_ROOT_FORMATTER": importable,
-    "SPIDER_LOADER_CLASS": importable,
-    "DNS_RESOLVER": _findable,
-    "TWISTED_DNS_RESOLVER": _findable,
+    **_each(importable, "LOG_ROOT_FORMATTER", "SPIDER_LOADER_CLASS"),
+    **_each(_findable, "DNS_RESOLVER", "TWISTED_DNS_RESOLVER"),
 }
 
 #: By the start of their names: settings that Scrapy reads only in parts that few crawls use,
@@ -301,14 +286,9 @@ def check_assignments(assignments: Iterable[str]) -> None:
 
 def check_process_settings(settings: BaseSettings) -> None:
     """Those that are used before there is a crawler. A spider may yet replace the others."""
-    early: tuple[str, ...] = (
-        "LOG_",
-        "FORCE_CRAWLER_PROCESS",
-        "SPIDER_LOADER_",
-        "TWISTED_REACTOR_ENABLED",
-    )
-    early += ("DNSCACHE_", "DNS_TIMEOUT", "REACTOR_THREADPOOL_")
-    names = [name for name in _SCRAPYS if name.startswith(early)]
+    early = "LOG_", "FORCE_CRAWLER_PROCESS", "SPIDER_LOADER_", "TWISTED_REACTOR_ENABLED"
+    of_the_reactor = "DNSCACHE_", "DNS_TIMEOUT", "REACTOR_THREADPOOL_"
+    names = [name for name in _SCRAPYS if name.startswith(early + of_the_reactor)]
     _apply(settings, {name: _kind_of(name, strict=False) for name in names})
     _apply(settings, _EARLY_IMPORTS)
     if launch.command_name() and settings.getbool("LOG_INSTALL_ROOT_HANDLER"):
@@ -366,11 +346,8 @@ def _apply(settings: BaseSettings, kinds: dict[str, Kind], *, strict: bool = Tru
     for name, kind in kinds.items():
         value = settings[name]
         default = _OURS.get(name, _SCRAPYS.get(name))
-        if (
-            name not in settings
-            or value is default
-            or (isinstance(default, dict) and value == default)
-        ):
+        is_default = value is default or (isinstance(default, dict) and value == default)
+        if is_default or name not in settings:
             continue
         try:
             read = _read(name, kind, value)

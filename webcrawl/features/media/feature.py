@@ -10,7 +10,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
-from webcrawl.components.file_sink import KEEP, UNWANTED
+from webcrawl.components.file_sink import FILE_KINDS, KEEP
 from webcrawl.components.responses import body_of, header
 from webcrawl.components.seeded import SeededSpider, provenance
 from webcrawl.errors import UserError
@@ -20,7 +20,7 @@ from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.features.base import Feature, Output
 from webcrawl.features.media.components.pipeline import Download
-from webcrawl.features.media.components.processing import FETCHED, DownloadedFile
+from webcrawl.features.media.components.processing import DownloadedFile
 from webcrawl.features.media.components.referrers import Referrers
 from webcrawl.features.media.embeds import embed_entries, wanted_kinds
 from webcrawl.frontier.hosts import Host
@@ -76,7 +76,7 @@ class Media(Feature):
     def refuse(self, host: Host, entry: Entry) -> Outcome | None:
         """A resume may want less than was queued."""
         kind = entry.hints.get("media") if entry.hints and entry.lane == MEDIA else None
-        return UNWANTED[kind] if kind and kind not in self._wanted else None
+        return FILE_KINDS[kind].unwanted if kind and kind not in self._wanted else None
 
     def prepare(self, visit: Visit, request: Request) -> None:
         request.meta[KEEP] = self._wanted
@@ -106,11 +106,11 @@ class Media(Feature):
 
     def _read_file(self, visit: Visit, response: Response, found: Format) -> Output:
         if found.kind not in self._wanted:
-            visit.outcome = UNWANTED[found.kind]
+            visit.outcome = FILE_KINDS[found.kind].unwanted
             return ()
         if self._note_cut(visit, response):
             return ()
-        visit.outcome = FETCHED[found.kind]
+        visit.outcome = FILE_KINDS[found.kind].fetched
         referrer, alt = self._referrers.of(visit.lease.entry)
         tags = [tag.decode("latin-1") for tag in response.headers.getlist("X-Robots-Tag")]
         directives = robots_directives(tags, self.session.preflight.robots.agent.lower())

@@ -13,10 +13,9 @@ from webcrawl.cluster.board import Member
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.extraction.page import Document
 from webcrawl.features.base import Feature
-from webcrawl.features.ordering.arguments import read_order
 from webcrawl.features.ordering.importance import importance, link_weights, priority_of
 from webcrawl.features.ordering.ranking import Ranking
-from webcrawl.features.ordering.scoring import Scorer
+from webcrawl.features.ordering.scoring import Scorer, read_order
 from webcrawl.features.ordering.shorter_paths import ShorterPaths
 from webcrawl.frontier.hooks import HostGate
 from webcrawl.frontier.hosts import Host

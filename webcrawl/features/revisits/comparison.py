@@ -14,13 +14,13 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from webcrawl.exchange import Exchange, WarcPosition
+from webcrawl.exchange import Exchange, Original, WarcPosition
 from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.extraction.soft404 import is_soft_404
 from webcrawl.features.revisits.records import Tracked
-from webcrawl.frontier.records import Original, Signature, UrlRecord
+from webcrawl.frontier.records import Signature, UrlRecord
 from webcrawl.frontier.versions import CHANGED, FAILED, GONE, NEW, UNCHANGED
 from webcrawl.net.encodings import decode_body
 from webcrawl.outcome import Outcome

@@ -15,7 +15,7 @@ from webcrawl import clock
 from webcrawl.cluster.board import Member
 from webcrawl.components.responses import location_of
 from webcrawl.components.seeded import SeededSpider, provenance
-from webcrawl.exchange import Exchange
+from webcrawl.exchange import Exchange, Original
 from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
 from webcrawl.features.base import Feature, Output
@@ -30,19 +30,14 @@ from webcrawl.features.revisits.components.pacing import Pacing
 from webcrawl.features.revisits.plan import RevisitPlan
 from webcrawl.features.revisits.records import Tracked
 from webcrawl.features.revisits.terms import read_terms
-from webcrawl.frontier.records import Entry, Original, Signature, State, UrlRecord, encode
+from webcrawl.frontier.records import Entry, Signature, State, UrlRecord, encode
 from webcrawl.frontier.versions import CHANGED, FAILED, GONE, KINDS, NEW, UNCHANGED, Check
 from webcrawl.frontier.visit import Visit
-from webcrawl.items import DocumentItem, Image, Page, Pdf, Video
-from webcrawl.outcome import Group, Outcome, by_cause
+from webcrawl.items import DOCUMENT_TYPES, Page
+from webcrawl.outcome import COUNTED, Group, Outcome, by_cause
 from webcrawl.urls import host_of
 
-_ITEMS: dict[str, type[DocumentItem]] = {
-    Outcome.PAGE.cause: Page,
-    Outcome.IMAGE.cause: Image,
-    Outcome.VIDEO.cause: Video,
-    Outcome.PDF.cause: Pdf,
-}
+_ITEMS = {COUNTED[name].cause: kind for name, kind in DOCUMENT_TYPES.items()}
 #: Revisits are queued only as their part of the budget allows, so then they go first.
 _URGENCY = 2**40
 _OWN_STATUSES = "handle_httpstatus_list"
@@ -112,9 +107,7 @@ class Revisits(Feature):
             return
         entry.priority += _URGENCY
         frontier.push(host, entry.as_revisit(), key, known=True)
-        frontier.store.put(
-            key, encode(record)
-        )  # to links, it is still a page that has been fetched
+        frontier.store.put(key, encode(record))  # to links, it is still a fetched page
 
     def prepare(self, visit: Visit, request: Request) -> None:
         entry = visit.lease.entry
@@ -157,9 +150,7 @@ class Revisits(Feature):
         if (exchange := visit.exchange) is None:
             return None
         if not visit.revisit:
-            if (
-                visit.outcome == Outcome.PAGE and not visit.lease.entry.fingerprint
-            ):  # only a plain GET
+            if visit.outcome == Outcome.PAGE and not visit.lease.entry.fingerprint:  # a plain GET
                 self._signatures[visit] = signature_of(exchange, response.body)
             return None
         record = self._judge(visit, exchange)
@@ -175,11 +166,8 @@ class Revisits(Feature):
             self.session.admission.admit(moved)
         if visit.change != FAILED:
             visit.outcome = Group.FETCHED.because(record.cause)
-        if (
-            visit.change == GONE
-            and self.spider.keeps_documents
-            and (kind := _ITEMS.get(record.cause))
-        ):
+        kind = _ITEMS.get(record.cause)
+        if visit.change == GONE and kind and self.spider.keeps_documents:
             return (kind(content_type="", **provenance(visit, response)),)
         return ()
 

@@ -19,8 +19,8 @@ from webcrawl.extraction.page import Document
 from webcrawl.extraction.soft404 import is_soft_404
 from webcrawl.features.base import Feature
 from webcrawl.features.traps.detector import Detector, Observation
-from webcrawl.features.traps.duplicates import DuplicateIndex
 from webcrawl.features.traps.novelty import NoveltyJudge, Yield
+from webcrawl.features.traps.records import DuplicateIndex
 from webcrawl.features.traps.sketches import Sketch
 from webcrawl.features.traps.url_shapes import copies_allowed
 from webcrawl.frontier.history import History, decisions

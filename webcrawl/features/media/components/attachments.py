@@ -18,13 +18,13 @@ from xxhash import xxh3_128_digest
 
 from webcrawl.components import internals
 from webcrawl.components.failures import OutcomeError
-from webcrawl.components.file_sink import UNWANTED
+from webcrawl.components.file_sink import FILE_KINDS
 from webcrawl.components.responses import body_of, header, start_of
 from webcrawl.components.session import Session
 from webcrawl.extraction.file_formats import IMAGES, OTHER, other_format, sniff_media
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.features.media.components.file_requests import StoppedError, fetch_file
-from webcrawl.features.media.components.processing import FETCHED, DownloadedFile, FileProcessor
+from webcrawl.features.media.components.processing import DownloadedFile, FileProcessor
 from webcrawl.frontier import keys
 from webcrawl.lru import MB, LruDict, size_of
 from webcrawl.outcome import Group, Outcome
@@ -91,7 +91,7 @@ class Attachments:
         if saved := store.get(_key(url)) or store.get(key):
             kind, result = msgpack.decode(saved)
             is_wanted = kind is None or kind in kinds
-            return {**result, "url": url} if is_wanted else _failure(url, UNWANTED[kind])
+            return {**result, "url": url} if is_wanted else _failure(url, FILE_KINDS[kind].unwanted)
         if key not in self._failed and key not in self._tasks:
             refers = self._crawler.settings.getbool("REFERER_ENABLED")
             fetching = self._fetch_once(key, url, kinds, _referrer(url, origin) if refers else None)
@@ -105,17 +105,14 @@ class Attachments:
         try:
             kind, result = await self._fetch(url, kinds, referrer)
         except OutcomeError as refusal:
-            is_skipped = refusal.outcome.group is Group.SKIPPED
-            tally[
-                refusal.outcome if is_skipped else Group.FAILED.because(refusal.outcome.cause)
-            ] += 1
             result = _failure(url, refusal.outcome)
+            tally[Group(result["status"]).because(result["error"])] += 1
             if refusal.transient:
                 self._failed.keep(key, result)
             else:
                 store.put(key, msgpack.encode((None, result)))
         else:
-            tally[FETCHED[kind]] += 1
+            tally[FILE_KINDS[kind].fetched] += 1
             store.put(_key(url), msgpack.encode((kind, result)))
         finally:
             del self._tasks[key]
@@ -133,7 +130,7 @@ class Attachments:
         if is_page or found.kind not in kinds:
             if isinstance(body, Path):
                 self._session.archive.partials.discard(body)
-            raise OutcomeError(Outcome.NOT_A_FILE if is_page else UNWANTED[found.kind])
+            raise OutcomeError(Outcome.NOT_A_FILE if is_page else FILE_KINDS[found.kind].unwanted)
         downloaded = DownloadedFile(response.url, found, body)
         del response, body  # it may wait long for a decoder
         fields, _ = await self.processor.process(downloaded)

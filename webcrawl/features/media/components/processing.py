@@ -18,7 +18,7 @@ from webcrawl.components.failures import OutcomeError
 from webcrawl.components.file_sink import size_limits
 from webcrawl.components.session import Session
 from webcrawl.errors import UserError
-from webcrawl.extraction.file_formats import HLS, IMAGES, OTHER, PDF, VIDEO, Format
+from webcrawl.extraction.file_formats import HLS, IMAGES, OTHER, Format
 from webcrawl.features.media.components.file_requests import StoppedError
 from webcrawl.features.media.components.streams import gather_stream
 from webcrawl.features.media.decoders.jobs import Description, Job
@@ -27,13 +27,6 @@ from webcrawl.features.media.store import FileStore
 from webcrawl.net.spool import SPILL_AT
 from webcrawl.outcome import Group, Outcome
 
-#: Where a stored file is counted.
-FETCHED = {
-    IMAGES: Outcome.IMAGE,
-    VIDEO: Outcome.VIDEO,
-    PDF: Outcome.PDF,
-    OTHER: Outcome.OTHER_FILE,
-}
 #: Files waiting for each decoder, beyond which no more are fetched.
 _BACKLOG = 16
 

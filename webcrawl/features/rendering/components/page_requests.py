@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
+from collections import Counter
+from collections.abc import Callable, Coroutine, Hashable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
+from webcrawl import clock
 from webcrawl.bounds import prefix_of
 from webcrawl.components import internals
 from webcrawl.components.failures import OutcomeError, judge_error
 from webcrawl.components.responses import location_of
 from webcrawl.components.session import Session
-from webcrawl.features.rendering.cache import SharedAnswers
 from webcrawl.features.rendering.needs import Answer, Ask, is_needed
 from webcrawl.frontier.records import MEDIA, Entry
+from webcrawl.lru import LruDict, size_of
 from webcrawl.outcome import Outcome
 from webcrawl.politeness.delays import strike_for_status
 from webcrawl.urls import host_of, origin_of, registered_domain
@@ -62,6 +66,34 @@ def answer_of(response: Response) -> Answer:
         if not (name := raw_name.decode("latin-1").lower()).startswith(_NOT_SHOWN)
     }
     return Answer(response.status, headers, response.body)
+
+
+class SharedAnswers:
+    """Answers that pages share. Requests for one that is on its way wait for it together."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._kept: LruDict[Hashable, tuple[float, Answer]] = LruDict(max_bytes, size_of)
+        self._coming: dict[Hashable, asyncio.Task[Answer]] = {}
+        self._waiting: Counter[Hashable] = Counter()
+
+    async def get(
+        self, key: Hashable, lifetime: float, fetch: Callable[[], Coroutine[Any, Any, Answer]]
+    ) -> Answer:
+        if (kept := self._kept.recall(key)) and clock.now() < kept[0]:
+            return kept[1]
+        if key not in self._coming:
+            self._coming[key] = asyncio.create_task(fetch())
+        self._waiting[key] += 1
+        try:
+            answer = await asyncio.shield(self._coming[key])
+        finally:
+            self._waiting[key] -= 1
+            if not self._waiting[key]:
+                del self._waiting[key]
+                self._coming.pop(key).cancel()
+        if answer.status < 500 and answer.status not in (408, 429):
+            self._kept.keep(key, (clock.now() + lifetime, answer))
+        return answer
 
 
 class PageRequests:

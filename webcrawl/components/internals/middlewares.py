@@ -1,4 +1,4 @@
-"""Runs Scrapy's downloader middlewares and pipelines without a coroutine for each call."""
+"""Runs Scrapy's downloader middlewares without a coroutine for each call."""
 
 from __future__ import annotations
 
@@ -13,24 +13,12 @@ from scrapy.downloadermiddlewares.httpauth import HttpAuthMiddleware
 from scrapy.downloadermiddlewares.httpproxy import HttpProxyMiddleware
 from scrapy.downloadermiddlewares.uriuserinfo import UriUserInfoMiddleware
 from scrapy.http import Response
-from scrapy.middleware import MiddlewareManager
-from scrapy.pipelines import ItemPipelineManager
 from scrapy.utils.defer import ensure_awaitable
 
 Download = Callable[[Request], Coroutine[Any, Any, Response]]
 
 _KNOWN = "scrapy.", "webcrawl."
 _CREDENTIAL_KEYS = frozenset({"http_user", "http_pass", "proxy", "_auth_proxy"})
-
-
-def _methods(manager: MiddlewareManager, name: str) -> list[Callable[..., Any]]:
-    return [
-        partial(method, spider=manager._spider)
-        if method in manager._mw_methods_requiring_spider
-        else method
-        for method in manager.methods[name]
-        if method is not None
-    ]
 
 
 class DownloadChain:
@@ -41,13 +29,14 @@ class DownloadChain:
 
     def __init__(self, manager: DownloaderMiddlewareManager) -> None:
         self._manager = manager
-        self._on_request = _methods(manager, "process_request")
+        spider, needing = manager._spider, manager._mw_methods_requiring_spider
+        methods = filter(None, manager.methods["process_request"])
+        self._on_request = [partial(m, spider=spider) if m in needing else m for m in methods]
         self._on_plain_request = self._on_request
         owners = [getattr(method, "__self__", None) for method in self._on_request]
         # One of the user's could add credentials or a proxy on the way.
         if all(type(owner).__module__.startswith(_KNOWN) for owner in owners):
             pairs = zip(self._on_request, owners, strict=True)
-            spider = manager._spider
             self._on_plain_request = [m for m, mw in pairs if not _needs_credentials(mw, spider)]
         #: Scrapy's own, and ours, that have nothing to do with a 200.
         self._on_response = [
@@ -107,17 +96,3 @@ def _ignores_success(method: Any) -> bool:
 def _check(method: Callable[..., Any], result: object) -> None:
     if not isinstance(result, Response | Request):
         raise TypeError(f"{method} must return None, Response or Request, got {type(result)}")
-
-
-def shorten_pipelines(manager: ItemPipelineManager) -> None:
-    methods = _methods(manager, "process_item")
-
-    async def process_item_async(item: Any) -> Any:
-        for method in methods:
-            if (result := method(item)) is not item and isawaitable(result):
-                result = await ensure_awaitable(result)
-            item = result
-        return item
-
-    if type(manager) is ItemPipelineManager:
-        manager.process_item_async = process_item_async  # type: ignore[method-assign]
