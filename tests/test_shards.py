@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from webcrawl.cluster.board import Board, Member, Watch
-from webcrawl.shards import SHARDS, deal, shard_of
+from webcrawl.shards import SHARDS, assign, shard_of
 
 
 def test_a_domains_hosts_share_a_shard_that_never_changes():
@@ -22,7 +22,7 @@ def test_domains_spread_evenly(pattern):
 
 @pytest.mark.parametrize("count", [1, 2, 3, 7, 8, 33])
 def test_shares_are_even_and_a_join_moves_few_shards(count):
-    before, after = (deal([f"node{n}" for n in range(size)]) for size in (count, count + 1))
+    before, after = (assign([f"node{n}" for n in range(size)]) for size in (count, count + 1))
     assert sorted(shard for share in after.values() for shard in share) == list(range(SHARDS))
     assert max(map(len, after.values())) - min(map(len, after.values())) <= 1
     moved = sum(len(share - after[name]) for name, share in before.items())

@@ -28,7 +28,7 @@ _DOWNLOAD = "scrapy.downloadermiddlewares."
 _MIDDLEWARES: dict[str, str | None] = {
     _DOWNLOAD + "robotstxt.RobotsTxtMiddleware": None,
     _DOWNLOAD + "stats.DownloaderStats": _OURS + "stats.DownloaderStats",
-    _DOWNLOAD + "redirect.RedirectMiddleware": _OURS + "redirects.RedirectMiddleware",
+    _DOWNLOAD + "redirect.RedirectMiddleware": _OURS + "internals.redirects.RedirectMiddleware",
     _DOWNLOAD + "cookies.CookiesMiddleware": _OURS + "cookies.CookiesMiddleware",
 }
 #: For our own spiders. An ordinary one keeps these, as its middlewares count on their order.

@@ -1,4 +1,4 @@
-"""Hosts hash to shards, and shards are dealt to workers."""
+"""Hosts hash to shards, and shards are assigned to workers."""
 
 from __future__ import annotations
 
@@ -46,23 +46,23 @@ def _ends_like_registry(labels: list[str]) -> bool:
     return len(labels) > 1 and len(labels[-1]) == 2 and labels[-2] in _REGISTRIES
 
 
-def deal(workers: Collection[str]) -> dict[str, frozenset[int]]:
+def assign(workers: Collection[str]) -> dict[str, frozenset[int]]:
     """Rendezvous hashing with bounded loads: shares are even, and a change moves few shards."""
-    return _deal(frozenset(workers))
+    return _assign(frozenset(workers))
 
 
 @lru_cache(maxsize=4)
-def _deal(workers: frozenset[str]) -> dict[str, frozenset[int]]:
-    hands: dict[str, set[int]] = {worker: set() for worker in workers}
-    bids = sorted(
+def _assign(workers: frozenset[str]) -> dict[str, frozenset[int]]:
+    shares: dict[str, set[int]] = {worker: set() for worker in workers}
+    scores = sorted(
         (xxh3_64_intdigest(worker.encode(), seed=shard), worker, shard)
         for worker in workers
         for shard in range(SHARDS)
     )
-    undealt = set(range(SHARDS))
+    left = set(range(SHARDS))
     for limit in SHARDS // len(workers), SHARDS // len(workers) + 1:
-        for _, worker, shard in bids:
-            if shard in undealt and len(hands[worker]) < limit:
-                hands[worker].add(shard)
-                undealt.remove(shard)
-    return {worker: frozenset(hand) for worker, hand in hands.items()}
+        for _, worker, shard in scores:
+            if shard in left and len(shares[worker]) < limit:
+                shares[worker].add(shard)
+                left.remove(shard)
+    return {worker: frozenset(share) for worker, share in shares.items()}

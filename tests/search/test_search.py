@@ -8,8 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from webcrawl.errors import UserError
-from webcrawl.extras import require
+from webcrawl.errors import UserError, require
 from webcrawl.items import Image, Pdf
 from webcrawl.reading import Crawl
 from webcrawl.search import SearchIndex, indexer

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct, field, msgpack
 
-from webcrawl.shards import SHARDS, deal
+from webcrawl.shards import SHARDS, assign
 
 #: The most pages of `max_pages` that a worker is granted in advance.
 _LARGEST_GRANT = 5000
@@ -74,7 +74,7 @@ class Board(Struct, omit_defaults=True):
         return not self.seeded or any(member.seeding for member in self.living().values())
 
     def share_of(self, name: str) -> frozenset[int]:
-        return deal(self.living())[name]
+        return assign(self.living())[name]
 
     def take_shards(self, name: str, avoid: set[int]) -> None:
         """Give a member those of its share that nobody owns."""

@@ -14,7 +14,7 @@ from webcrawl.cluster.board import Board, Member
 from webcrawl.cluster.hub import HubUnavailableError
 from webcrawl.errors import UserError
 from webcrawl.outcome import Outcome
-from webcrawl.shards import deal
+from webcrawl.shards import assign
 from webcrawl.storage.commits import last_statuses
 from webcrawl.storage.folder import CrawlFolder, Ending, Status
 
@@ -60,7 +60,7 @@ def of_folder(folder: CrawlFolder, earlier: Overview | None = None) -> Overview:
     if manifest is None:
         raise UserError(f"{folder.path} is not a crawl folder: it has no crawl.json")
     running = folder.is_claimed()
-    shares = deal([manifest.writer(number) for number in range(manifest.workers)])
+    shares = assign([manifest.writer(number) for number in range(manifest.workers)])
     before = {worker.name: worker for worker in earlier.workers} if earlier else {}
     workers = []
     for name in sorted({*shares, *statuses}, key=lambda name: (len(name), name)):

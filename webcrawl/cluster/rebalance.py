@@ -7,14 +7,14 @@ from itertools import islice
 
 from webcrawl.frontier import keys
 from webcrawl.frontier.checkpoint import Checkpoint
-from webcrawl.shards import deal
+from webcrawl.shards import assign
 from webcrawl.storage.folder import CrawlFolder, Manifest
 
 
 def shares(manifest: Manifest, workers: int) -> dict[str, frozenset[int]]:
     """The shards in each worker's store. None for a crawl in Redis, whose shards need no move."""
     names = [manifest.writer(number) for number in range(workers)]
-    return dict.fromkeys(names, frozenset()) if manifest.shared else deal(names)
+    return dict.fromkeys(names, frozenset()) if manifest.shared else assign(names)
 
 
 def rebalance(folder: CrawlFolder, manifest: Manifest, workers: int) -> None:

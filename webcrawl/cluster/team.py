@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-#: Scrapy's limits, and the statistics that they are held against, summed over the workers.
+#: Scrapy's limits, and the statistics that they are compared with, summed over the workers.
 _LIMITS = {
     "CLOSESPIDER_PAGECOUNT": "response_received_count",
     "CLOSESPIDER_ITEMCOUNT": "item_scraped_count",

@@ -51,14 +51,14 @@ class CookiesMiddleware(Component):
         jar = self._jar(owner)
         if jar is None and not request.cookies:
             return
-        jar = self._lend(owner, jar)
+        jar = self._use_jar(owner, jar)
         self._stock.process_request(request)
         if request.cookies:
             self._save(owner, jar)
 
     def process_response(self, request: Request, response: Response) -> Response:
         if b"Set-Cookie" in response.headers and (owner := self._owner(request)):
-            jar = self._lend(owner, self._jar(owner))
+            jar = self._use_jar(owner, self._jar(owner))
             # Nothing else is shown: Python reads the obsolete Set-Cookie2 in quadratic time.
             lines = response.headers.getlist(b"Set-Cookie")[-_LINES_READ:]
             self._stock.process_response(
@@ -80,7 +80,7 @@ class CookiesMiddleware(Component):
         saved = self._session.frontier.store.get(_key(owner))
         return self._jars.keep(owner, _jar_of(msgpack.decode(saved)) if saved else None)
 
-    def _lend(self, owner: _Owner, jar: CookieJar | None) -> CookieJar:
+    def _use_jar(self, owner: _Owner, jar: CookieJar | None) -> CookieJar:
         """Have Scrapy's middleware work on this site's jar."""
         jar = CookieJar() if jar is None else jar
         self._stock.jars = {owner[1]: jar}

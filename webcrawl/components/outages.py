@@ -79,7 +79,7 @@ class Outages:
         self._dead_proxies = 0
         #: The last hosts to give a page, with that page and its proxy. They can show that the
         #: network is up.
-        self._witnesses: deque[tuple[str, str, str | None]] = deque(maxlen=3)
+        self._answering: deque[tuple[str, str, str | None]] = deque(maxlen=3)
         self._network_check: asyncio.Task[bool] | None = None
 
     def note_head(
@@ -125,8 +125,8 @@ class Outages:
                 health.gave(
                     entry.url, self._answered_at, at_retry=self._persists and entry.failures > 0
                 )
-            if not self._witnesses or self._witnesses[-1][0] != host.name:
-                self._witnesses.append((host.name, entry.url, proxy))
+            if not self._answering or self._answering[-1][0] != host.name:
+                self._answering.append((host.name, entry.url, proxy))
         elif not health.good:
             health.clear()
 
@@ -172,7 +172,9 @@ class Outages:
             return NO_FILE_HANDLES
         if host.health.failures < 2 or self._answered_at > host.health.failing_since:
             return None
-        others = [url for name, url, via in self._witnesses if name != host.name and via == proxy]
+        others = [
+            url for name, url, via in self._answering if name != host.name and via == proxy
+        ]
         if not others:
             return None
         if self._network_check is None or self._network_check.done():

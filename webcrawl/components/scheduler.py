@@ -22,7 +22,7 @@ from webcrawl.components.dupefilter import BloomDupeFilter, OwnFilter, fingerpri
 from webcrawl.components.internals.crawl_spider import take_shortcuts
 from webcrawl.components.run import Run
 from webcrawl.components.session import Component
-from webcrawl.components.start import asker, is_starting
+from webcrawl.components.start import is_starting, running_for
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Entry
 from webcrawl.frontier.visit import Visit
@@ -86,7 +86,7 @@ class Scheduler(Component, BaseScheduler):
         return self._admission.kept_out.reviewing and not self._admission.loading_seeds
 
     def next_request(self) -> Request | None:
-        asker.set(None)
+        running_for.set(None)
         now = clock.now()
         if self._frontier.store.needs_commit:
             self._session.commit_due.set()
@@ -97,12 +97,12 @@ class Scheduler(Component, BaseScheduler):
             self._lifecycle.alarm.set(self._review_at, now)
         if request := self._lifecycle.lease(now):
             self._crawler.stats.inc_value("scheduler/dequeued")
-            asker.set(request.id)  # the task that the engine now makes inherits it
+            running_for.set(request.id)  # the task that the engine now makes inherits it
         return request
 
     def enqueue_request(self, request: Request) -> bool:
         visits = self._session.by_request
-        parent = visits.get(request.parent_id or 0) or visits.get(asker.get() or 0)
+        parent = visits.get(request.parent_id or 0) or visits.get(running_for.get() or 0)
         entry = self._entry_for(request, parent)
         if self._dupefilter and self._dupefilter.drops(request, entry):
             return False

@@ -24,12 +24,12 @@ _OPENING = EngineState.SPIDER_OPENING, EngineState.SPIDER_OPEN, EngineState.STAR
 START = 0
 #: Whose code is running: START, the id of the scheduled request that is being handled, or None.
 #: `Request.parent_id` does not tell, as it may name a request that was awaited on the way.
-asker: ContextVar[int | None] = ContextVar("asker", default=None)
+running_for: ContextVar[int | None] = ContextVar("running_for", default=None)
 
 
 def is_starting(crawler: Crawler) -> bool:
     """In `start`, in a handler of spider_opened, or in the shell, whose engine never starts."""
-    return asker.get() == START or crawler.engine.state in _OPENING
+    return running_for.get() == START or crawler.engine.state in _OPENING
 
 
 class SeedingMiddleware(Component):
@@ -38,7 +38,7 @@ class SeedingMiddleware(Component):
     async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         try:
             if not self._session.opening.number:
-                asker.set(START)
+                running_for.set(START)
                 async for request_or_item in start:
                     yield request_or_item
                 await self._seed_from_archive()
@@ -57,7 +57,7 @@ class SeedingMiddleware(Component):
                 await replay.seed_every_page()
 
     def _finish(self) -> None:
-        asker.set(None)
+        running_for.set(None)
         Run.of(self._crawler).finish_seeding()
 
 

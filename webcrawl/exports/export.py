@@ -12,11 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from webcrawl.errors import UserError
+from webcrawl.errors import UserError, require
 from webcrawl.exports import cdxj
 from webcrawl.exports.rows import Items, Links, Rows, SomeFields
 from webcrawl.exports.wacz import write_wacz
-from webcrawl.extras import require
 from webcrawl.reading import Crawl
 from webcrawl.storage.disk import replacing
 from webcrawl.storage.spreadsheet import Table, cell, cells

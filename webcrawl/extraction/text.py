@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from resiliparse.extract.html2text import extract_plain_text
 
-from webcrawl.errors import UserError
+from webcrawl.errors import UserError, require
 from webcrawl.extraction import tokens
 from webcrawl.extraction.native import guarded
 from webcrawl.extraction.nesting import (
@@ -17,7 +17,6 @@ from webcrawl.extraction.nesting import (
     measure_depth,
 )
 from webcrawl.extraction.tokens import FLAGS, NAME, NAME_END, OPAQUE, SPACE, TAG_REST, VALUE, until
-from webcrawl.extras import require
 
 # A tree is built only within these bounds; past them, tags are simply stripped.
 _MAX_CHARS = 4_000_000

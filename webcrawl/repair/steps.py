@@ -13,13 +13,12 @@ from pathlib import Path
 import msgspec
 
 from webcrawl.components.startup.integrity import REPAIR_PLAN
-from webcrawl.errors import UserError
 from webcrawl.repair.feeds import amend_feeds
 from webcrawl.repair.files import mend
 from webcrawl.repair.plan import Plan, make_plan
 from webcrawl.repair.report import describe
 from webcrawl.repair.stores import Rebuild
-from webcrawl.storage.disk import sync_folder, write_json
+from webcrawl.storage.disk import read_json, sync_folder, write_json
 from webcrawl.storage.folder import CrawlFolder, Manifest
 from webcrawl.terminal.progress import Progress
 
@@ -31,7 +30,9 @@ def repair(path: Path, progress: Progress = lambda *_: None) -> list[str]:
     assert manifest is not None
     try:
         manifest = folder.claim(manifest.spider)
-        if (plan := _saved_plan(folder)) is None:
+        if (path / REPAIR_PLAN).exists():
+            plan = read_json(path / REPAIR_PLAN, Plan, ". Delete it, and repair again")
+        else:
             plan = make_plan(folder, manifest, progress)
             if not (plan.has_lost_queues or plan.losses()):
                 return _restore_statuses(folder, plan)
@@ -40,14 +41,6 @@ def repair(path: Path, progress: Progress = lambda *_: None) -> list[str]:
         return _carry_out(folder, manifest, plan, progress)
     finally:
         folder.release()
-
-
-def _saved_plan(folder: CrawlFolder) -> Plan | None:
-    path = folder.path / REPAIR_PLAN
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=Plan) if path.exists() else None
-    except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}. Delete it, and repair again") from None
 
 
 def _restore_statuses(folder: CrawlFolder, plan: Plan) -> list[str]:

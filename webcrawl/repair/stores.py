@@ -92,11 +92,11 @@ class Rebuild:
             asyncio.run(Mailbox(folder.mailbox_path).close())
 
     def _open_workers(self) -> Iterator[Worker]:
-        dealt = shares(self._manifest, self._manifest.workers)
-        for name in sorted({*dealt, *self._plan.writers}):
+        assigned = shares(self._manifest, self._manifest.workers)
+        for name in sorted({*assigned, *self._plan.writers}):
             plan = self._plan.writers.get(name) or WriterPlan("lost", "", None)
             base = None if plan.store == "lost" or self._result.starts_over else self._old / name
-            yield Worker(self._folder, name, plan, base, set(dealt.get(name, ())))
+            yield Worker(self._folder, name, plan, base, set(assigned.get(name, ())))
 
     def _amend(self) -> None:
         plan = self._plan

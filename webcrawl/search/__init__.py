@@ -1,6 +1,6 @@
 """Full-text search of a crawl. Importing this raises UserError if the `search` extra is missing."""
 
-from webcrawl.extras import require
+from webcrawl.errors import require
 
 require("search", "tantivy", "numpy")
 

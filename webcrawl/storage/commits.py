@@ -68,6 +68,6 @@ def last_statuses(folder: CrawlFolder) -> dict[str, Status]:
     return statuses
 
 
-def rolled_back(folder: CrawlFolder, writer: str, witness: str) -> DamageError:
-    cause = f"{folder.state_path(writer)} lacks commits that {witness} tells of"
+def rolled_back(folder: CrawlFolder, writer: str, source: str) -> DamageError:
+    cause = f"{folder.state_path(writer)} lacks commits that {source} tells of"
     return DamageError(folder.path, f"{cause}: its files were cut, or it is an older copy")

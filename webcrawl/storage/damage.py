@@ -7,10 +7,9 @@ import time
 from pathlib import Path
 
 from webcrawl.errors import UserError
-from webcrawl.storage.disk import replacing, sync_folder
+from webcrawl.storage.disk import read_pieces, replacing, sync_folder
 
 ASIDE = "aside"
-_PIECE_SIZE = 1 << 20
 
 
 class DamageError(UserError):
@@ -43,7 +42,6 @@ def keep_bytes(path: Path, start: int, end: int, aside: Path) -> None:
     aside.mkdir(parents=True, exist_ok=True)
     with path.open("rb") as source, replacing(copy) as target:
         source.seek(start)
-        while piece := source.read(min(_PIECE_SIZE, end - source.tell())):
-            target.write(piece)
+        target.writelines(read_pieces(source, end - start))
     for folder in aside, aside.parent, aside.parent.parent:
         sync_folder(folder)

@@ -1,4 +1,4 @@
-"""Writes that a crash or a power cut cannot leave half done."""
+"""Reads files, and writes them so that a crash or a power cut cannot leave one half done."""
 
 from __future__ import annotations
 
@@ -6,11 +6,16 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from gzip import GzipFile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import msgspec
+
+from webcrawl.errors import UserError
+
+_T = TypeVar("_T")
 
 sync_data = getattr(os, "fdatasync", os.fsync)
 
@@ -43,6 +48,13 @@ def replacing(path: Path, *, durable: bool = True, tag: str = "new") -> Iterator
         raise
 
 
+def read_pieces(file: BinaryIO | GzipFile, size: int) -> Iterator[bytes]:
+    """The next `size` bytes, or as many as there are, in bounded memory."""
+    while piece := file.read(min(size, 1 << 20)):
+        size -= len(piece)
+        yield piece
+
+
 def copy_of_database(path: Path) -> TemporaryDirectory[str]:
     """A folder with a copy of a SQLite file. In WAL mode, even a reader writes beside it."""
     copy = TemporaryDirectory(prefix="webcrawl-")
@@ -50,6 +62,13 @@ def copy_of_database(path: Path) -> TemporaryDirectory[str]:
         with suppress(FileNotFoundError):
             shutil.copyfile(path.with_name(name), Path(copy.name, name))
     return copy
+
+
+def read_json(path: Path, kind: type[_T], advice: str = "") -> _T:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path} is damaged: {error}{advice}") from None
 
 
 def write_json(path: Path, value: object, *, durable: bool = False) -> None:

@@ -10,19 +10,18 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, Literal, TypeVar
+from typing import IO, Any, Literal
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from webcrawl.errors import UserError
 from webcrawl.outcome import Group, by_cause
-from webcrawl.storage.disk import write_json
+from webcrawl.storage.disk import read_json, write_json
 
 FORMAT = 1
 #: For so long after it first ended, the same command goes on with an incomplete crawl.
 RESUMABLE_SECONDS = 3600
-_T = TypeVar("_T")
 
 Ending = Literal["finished", "incomplete", "stopped", "failed"]
 
@@ -34,7 +33,7 @@ class Manifest(msgspec.Struct):
     arguments: dict[str, Any] = {}
     #: It ran to its end or its budget, so the same command starts a new crawl.
     finished: bool = False
-    #: How many stores the shards are dealt to.
+    #: How many stores the shards are spread over.
     workers: int = 1
     #: For a node of a crawl in Redis: that crawl's id, and this node's name in it.
     shared: str | None = None
@@ -96,13 +95,6 @@ class Status(msgspec.Struct):
         return total
 
 
-def _read_json(path: Path, kind: type[_T]) -> _T:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except msgspec.DecodeError as error:
-        raise UserError(f"{path} is damaged: {error}") from None
-
-
 def _lock_with_retries(file: IO[bytes]) -> None:
     """A reader, such as the dashboard, holds the lock for an instant to see if a crawl runs."""
     for _ in range(10):
@@ -149,12 +141,12 @@ class CrawlFolder:
     def manifest(self) -> Manifest | None:
         if not self._manifest.is_file():
             return None
-        version = _read_json(self._manifest, dict).get("format")
+        version = read_json(self._manifest, dict).get("format")
         if version != FORMAT:
             raise UserError(
                 f"{self.path} is in format {version}, and this webcrawl reads format {FORMAT}"
             )
-        return _read_json(self._manifest, Manifest)
+        return read_json(self._manifest, Manifest)
 
     def claim(self, spider: str) -> Manifest:
         """Lock the folder for this process, creating it if need be."""
@@ -225,8 +217,8 @@ class CrawlFolder:
         """A status is not synced, so a power cut can tear it. Such a one is left out."""
         found = {}
         for path in sorted(self.path.glob("status/*.json")):
-            with suppress(UserError, UnicodeDecodeError):
-                found[path.stem] = _read_json(path, Status)
+            with suppress(UserError):
+                found[path.stem] = read_json(path, Status)
         return found
 
     def total(self) -> Status:

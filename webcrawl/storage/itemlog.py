@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -23,7 +22,6 @@ _BLOCK_SIZE = 1 << 20
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 # Python refuses to print or parse an integer of more than 4300 digits.
 _LONGEST_INT_BITS = 14_000
-_NOTHING: Mapping[str, int] = MappingProxyType({})
 _encode = msgspec.json.Encoder().encode
 
 
@@ -153,26 +151,29 @@ def item_lengths(lengths: Mapping[str, int]) -> dict[str, int]:
     return {name: lengths[name] for name in sorted(lengths) if name.startswith("items/")}
 
 
+def committed_parts(
+    folder: Path, kind: str, lengths: Mapping[str, int], after: Mapping[str, int] | None
+) -> Iterator[tuple[BinaryIO, int]]:
+    """Each file of a kind that has grown since `after`, open at that point, and its length."""
+    for name, length in sorted(lengths.items()):
+        if name.startswith(f"{kind}/") and (offset := (after or {}).get(name, 0)) < length:
+            check_length(folder, folder / name, length)
+            with (folder / name).open("rb") as file:
+                file.seek(offset)
+                yield file, length
+
+
 def iter_blocks(
-    folder: Path, lengths: Mapping[str, int], after: Mapping[str, int] = _NOTHING
+    folder: Path, lengths: Mapping[str, int], after: Mapping[str, int] | None = None
 ) -> Iterator[bytes]:
     """The committed bytes that lie past `after`, in blocks of whole lines."""
-    for name, length in item_lengths(lengths).items():
-        offset = after.get(name, 0)
-        if offset >= length:
-            continue
-        path = folder / name
-        check_length(folder, path, length)
-        with path.open("rb") as file:
-            file.seek(offset)
-            while block := file.read(min(_BLOCK_SIZE, length - file.tell())):
-                if not block.endswith(b"\n"):
-                    block += file.readline(length - file.tell())
-                yield block
+    for file, length in committed_parts(folder, "items", lengths, after):
+        while block := file.read(min(_BLOCK_SIZE, length - file.tell())):
+            yield block if block.endswith(b"\n") else block + file.readline(length - file.tell())
 
 
 def iter_lines(
-    folder: Path, lengths: Mapping[str, int], after: Mapping[str, int] = _NOTHING
+    folder: Path, lengths: Mapping[str, int], after: Mapping[str, int] | None = None
 ) -> Iterator[bytes]:
     """The committed lines that lie past `after`, each with its newline."""
     for block in iter_blocks(folder, lengths, after):

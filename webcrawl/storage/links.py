@@ -5,13 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import MappingProxyType
 from typing import BinaryIO, NamedTuple
 
 from msgspec import Struct, json
 
-from webcrawl.storage.damage import DamageError, check_length
-from webcrawl.storage.itemlog import ROTATE_AT
+from webcrawl.storage.damage import DamageError
+from webcrawl.storage.itemlog import ROTATE_AT, committed_parts
 from webcrawl.storage.outputs import Outputs
 
 if sys.version_info >= (3, 14):
@@ -26,7 +25,6 @@ _OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: -1,
     zstd.CompressionParameter.checksum_flag: 1,
 }
-_NOTHING: Mapping[str, int] = MappingProxyType({})
 
 
 class PageLinks(NamedTuple):
@@ -68,21 +66,15 @@ class LinkLog:
 
 
 def iter_links(
-    folder: Path, lengths: Mapping[str, int], after: Mapping[str, int] = _NOTHING
+    folder: Path, lengths: Mapping[str, int], after: Mapping[str, int] | None = None
 ) -> Iterator[PageLinks]:
     """The pages between two sets of committed lengths. A revisited page can come again."""
-    for name in sorted(name for name in lengths if name.startswith("links/")):
-        path, offset, length = folder / name, after.get(name, 0), lengths[name]
-        if offset >= length:
-            continue
-        check_length(folder, path, length)
-        with path.open("rb") as file:
-            file.seek(offset)
-            try:
-                while file.tell() < length:
-                    yield from read_block(file, length)
-            except ValueError as error:
-                raise DamageError(folder, f"{path} is damaged: {error}") from None
+    for file, length in committed_parts(folder, "links", lengths, after):
+        try:
+            while file.tell() < length:
+                yield from read_block(file, length)
+        except ValueError as error:
+            raise DamageError(folder, f"{file.name} is damaged: {error}") from None
 
 
 def read_block(file: BinaryIO, end: int) -> list[PageLinks]:

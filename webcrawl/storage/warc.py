@@ -15,11 +15,11 @@ from webcrawl.errors import UserError
 from webcrawl.exchange import Exchange, WarcPosition, parse_headers
 from webcrawl.storage import warc_records
 from webcrawl.storage.damage import DamageError
+from webcrawl.storage.disk import read_pieces
 from webcrawl.storage.warc_http import request_key, restored_head, stored_request_key
 
 _PROTOCOL_NAMES = {"h2": "HTTP/2", "h3": "HTTP/3"}
 _LONGEST_REVISIT_CHAIN = 1000
-_PIECE_SIZE = 1 << 20
 _HEAD_READ = 16_384
 _CONVERSION_HEAD = f"HTTP/1.1 200 OK\r\nContent-Type: {warc_records.RENDERED_TYPE}\r\n\r\n".encode()
 
@@ -31,9 +31,7 @@ def copy_payload(folder: Path, position: WarcPosition, target: Path) -> None:
         file.seek(position.offset)
         with gzip.GzipFile(fileobj=file) as record:
             left = int(parse_headers(_read_head(record))[b"content-length"][0])
-            left -= len(_read_head(record))
-            while piece := record.read(min(left, _PIECE_SIZE)):
-                left -= copy.write(piece)
+            copy.writelines(read_pieces(record, left - len(_read_head(record))))
 
 
 def record_id_at(folder: Path, position: WarcPosition) -> str:

@@ -16,8 +16,7 @@ from webcrawl.cluster.workers import assignment
 from webcrawl.components.meter import LATENCY_SUM
 from webcrawl.components.session import Component
 from webcrawl.components.startup import options
-from webcrawl.errors import UserError
-from webcrawl.extras import require
+from webcrawl.errors import UserError, require
 from webcrawl.outcome import by_cause
 from webcrawl.storage.folder import CrawlFolder, Status
 from webcrawl.storage.series import BUCKETS

@@ -1,5 +1,5 @@
 """Standing queries on a crawl. Importing this raises UserError if the `search` extra is missing."""
 
-from webcrawl.extras import require
+from webcrawl.errors import require
 
 require("search", "tantivy", "numpy")

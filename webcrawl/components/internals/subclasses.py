@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 
 from scrapy import Spider
 from scrapy.core import downloader
-from scrapy.downloadermiddlewares import redirect
 from scrapy.extensions import feedexport
 
 
@@ -17,13 +16,6 @@ class Downloader(downloader.Downloader):
 
     async def closed(self) -> None:
         raise NotImplementedError
-
-
-class RedirectMiddleware(redirect.RedirectMiddleware):
-    def _spider_opened(self) -> None:
-        # `broad` sends no Referer, which is no cause for Scrapy's warning.
-        if self.crawler.settings.getbool("REFERER_ENABLED"):
-            super()._spider_opened()
 
 
 class FeedExporter(feedexport.FeedExporter):

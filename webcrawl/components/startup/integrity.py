@@ -1,4 +1,4 @@
-"""Holds each worker's store against the rest of the folder, before anything there is changed.
+"""Compares each worker's store with the rest of the folder, before anything there is changed.
 
 Opening a store cuts the files back to its lengths, so it must not be older than they are.
 """
@@ -63,8 +63,8 @@ class Evidence:
         commit, status = Commit.of(store), self.statuses.get(writer)
         if status and (commit.is_behind(status) or self._lacks_queued(store, commit, status)):
             raise rolled_back(self._folder, writer, f"status/{writer}.json")
-        if witness := self.shows_more_than(writer, commit.lengths):
-            raise rolled_back(self._folder, writer, witness)
+        if source := self.shows_more_than(writer, commit.lengths):
+            raise rolled_back(self._folder, writer, source)
         return commit
 
     def shows_more_than(self, writer: str, lengths: Mapping[str, int]) -> str | None:

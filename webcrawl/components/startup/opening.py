@@ -107,7 +107,7 @@ def open_crawl(spider: Spider, settings: BaseSettings) -> Opening:
         manifest.shared, manifest.node = shared.board.id, f"{secrets.token_hex(4)}."
     manifest.arguments = dict(own.arguments) if own else {}
     manifest.finished, manifest.ending = False, None
-    saved_settings.save(settings.getdict("HELD_SETTINGS"), folder, manifest)
+    saved_settings.save(settings.getdict("SAVED_SETTINGS"), folder, manifest)
     if given := manifest.arguments.get("seeds"):  # others may read the manifest
         manifest.arguments["seeds"] = without_passwords(given)
     if not earlier:
@@ -168,8 +168,8 @@ def _check_workers_are_possible(settings: BaseSettings) -> None:
 
 def _await_folder(spider: Spider, settings: BaseSettings) -> CrawlFolder:
     """Nobody is there to try again if a job starts while the one it replaces is still stopping."""
-    patience = scrapyd_job.SECONDS_TO_WAIT_FOR_FOLDER if scrapyd_job.is_running() else 0
-    deadline = time.monotonic() + patience
+    seconds = scrapyd_job.SECONDS_TO_WAIT_FOR_FOLDER if scrapyd_job.is_running() else 0
+    deadline = time.monotonic() + seconds
     while True:
         folder = _choose_folder(spider, settings)
         if time.monotonic() >= deadline or not (folder.manifest() and folder.is_claimed()):

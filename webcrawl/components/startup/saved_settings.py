@@ -67,7 +67,7 @@ def restore(settings: BaseSettings, given: dict[str, str], folder: CrawlFolder) 
         settings.set(name, value, "cmdline")
         in_force[name] = value
     to_save = {name: value for name, value in in_force.items() if value not in ("", "{}")}
-    settings.set("HELD_SETTINGS", to_save, "addon")
+    settings.set("SAVED_SETTINGS", to_save, "addon")
     return in_force != given
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os.path
 import shutil
 
-from webcrawl.errors import UserError
-from webcrawl.extras import require
+from webcrawl.errors import UserError, require
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 

@@ -8,11 +8,10 @@ from datetime import datetime
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from scrapy import Request, signals
+from scrapy import Request
 from scrapy.http import Response
 
 from webcrawl import clock
-from webcrawl.cluster.board import Member
 from webcrawl.components.responses import location_of
 from webcrawl.components.seeded import SeededSpider, provenance
 from webcrawl.exchange import Exchange, Original
@@ -67,33 +66,12 @@ class Revisits(Feature):
         self._comparer = Comparer(session.archive, self._extractor, max_size)
         self._before = by_cause(session.total().tally, "revisits")
         if self._terms.mode != "off":
-            self._pacing = Pacing(session, self._terms, self._plan, self._queue)
-            crawler.signals.connect(self._start, signals.spider_opened)
-
-    def _start(self) -> None:
-        assert self._pacing is not None
-        self.session.start_task(self._pacing.run(self.spider.crawler.engine))
+            self._pacing = Pacing(self.spider, self._terms, self._plan, self._queue)
+            self._pacing.attach(session)
 
     def shards_changed(self, shards: set[int]) -> None:
         self._plan.drop(shards)
         self._plan.open(shards & self.session.frontier.shards, clock.now())
-
-    def save(self) -> None:
-        if self._pacing:
-            self._pacing.save()
-
-    def may_start(self, now: float) -> bool:
-        return self._pacing is None or self._pacing.allows(now)
-
-    def has_work(self) -> bool:
-        return self._pacing is not None and self._pacing.has_work()
-
-    def shared_counts(self) -> Mapping[str, int]:
-        return self._pacing.counts() if self._pacing else {}
-
-    def peers_reported(self, peers: Mapping[str, Member]) -> None:
-        if self._pacing:
-            self._pacing.peers = peers
 
     def new_hints(self, key: bytes, hints: dict[str, Any]) -> None:
         if self._pacing:
@@ -226,7 +204,7 @@ class Revisits(Feature):
         yield "Revisits", f"{found} (in this run)" if found else advice
         if self._terms.continuous:
             return
-        if not self._pacing.allows(clock.now()):
+        if not self._pacing.may_start(clock.now()):
             yield "", "the budget is spent; the rest waits for the next run"
         elif session.opening.is_alone and (
             due := self._plan.due_queue.earliest(session.frontier.shards)

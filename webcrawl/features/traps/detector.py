@@ -66,11 +66,9 @@ class Detector:
         outcome, decision, evidence = objection
         key = host.key_of(entry)
         if (trapped := self._records.trapped(key)) is None:
-            evidence.turned_away += 1
+            evidence.kept_out += 1
             self._records.put(host.id, learned)
-            trapped = Trapped(
-                entry, decision, "" if is_probe(evidence.turned_away) else outcome.cause
-            )
+            trapped = Trapped(entry, decision, "" if is_probe(evidence.kept_out) else outcome.cause)
             self._records.keep_out(host, key, trapped)
         return Group.SKIPPED.because(trapped.cause) if trapped.cause else None
 

@@ -70,7 +70,7 @@ class Pattern(Struct, array_like=True, gc=False):
     #: How often the host gave a new page between two of those empty ones, as no outage would.
     interleaved: int = 0
     host_new_pages: int = 0
-    turned_away: int = 0
+    kept_out: int = 0
     #: A running mean of `Offer.alike`.
     branching: float = 0
 
@@ -127,7 +127,7 @@ class Parameter(Struct, array_like=True):
     carried: int = 0
     #: How often each value changed nothing.
     values: dict[str, int] = {}
-    turned_away: int = 0
+    kept_out: int = 0
 
     @property
     def settled(self) -> bool:

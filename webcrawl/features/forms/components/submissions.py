@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 SUBMITTED, RECORDS = "forms/submissions", "forms/records"
 
-#: A host's first pages lend their words to its forms.
+#: A host's first pages give its forms words to search for.
 _PAGES_FOR_WORDS, _WORDS_PER_HOST, _WORD_BYTES = 12, 60, 8 * MB
 _RETRIES = 12
 #: More links than nearly any result page has. The fewer there are, the more each is worth.
@@ -72,7 +72,7 @@ class Submitter:
         self._site_words: LruDict[bytes, list[str]] = LruDict(_WORD_BYTES, size_of)
 
     def read_page(self, visit: Visit, document: Document, forms: list[Found]) -> None:
-        """Start the forms of an ordinary page, and lend its words to those that need some."""
+        """Start the forms of an ordinary page, and give its words to those that need some."""
         host = visit.lease.host
         wanted = [] if document.nofollow else [f for f in forms if self._is_wanted(host.id, f)]
         if not wanted and host.pages >= _PAGES_FOR_WORDS:
@@ -82,7 +82,7 @@ class Submitter:
         earlier = self._site_words.get(host.id, [])
         mixed = list(dict.fromkeys(words[:20] + earlier + words[20:]))
         self._site_words.keep(host.id, mixed[:_WORDS_PER_HOST])
-        visit.deferred.append(partial(self._lend_words, host.id, words))
+        visit.deferred.append(partial(self._give_words, host.id, words))
         if wanted:
             from webcrawl.features.forms.results import furniture_of
 
@@ -91,7 +91,7 @@ class Submitter:
                 found.words, found.furniture = mixed, furniture
                 visit.deferred.append(partial(self._start, host.id, found))
 
-    def _lend_words(self, host_id: bytes, words: list[str]) -> None:
+    def _give_words(self, host_id: bytes, words: list[str]) -> None:
         for key in self._surveys.on_host(host_id):
             survey = self._surveys.get(key)
             if survey and survey.plan.has_found_nothing and survey.retries < _RETRIES:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from hashlib import file_digest
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 from weakref import WeakValueDictionary
 
 from scrapy.crawler import Crawler
@@ -26,9 +26,9 @@ from webcrawl.features.media import hls
 from webcrawl.features.media.components.file_requests import StoppedError, fetch_file
 from webcrawl.frontier import keys
 from webcrawl.outcome import Group, Outcome
+from webcrawl.storage.disk import read_pieces
 from webcrawl.storage.partials import key_of
 
-_PIECE = 1 << 20
 _turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
@@ -127,21 +127,17 @@ class _Stream:
     def _join(self, run: list[hls.Segment], name: str) -> str:
         with (self.folder / name).open("wb") as joined:
             for segment in run:
-                _copy(segment, self._files[segment.url], joined)
+                size = (path := self._files[segment.url]).stat().st_size
+                with path.open("rb") as source:
+                    source.seek(min(segment.start, size))
+                    length = size if segment.length is None else segment.length
+                    joined.writelines(read_pieces(source, length))
         return str((self.folder / name).absolute())
 
     async def forget(self) -> None:
         for path in self._files.values():
             self._session.frontier.store.put(self._mark(path), None)
         await asyncio.to_thread(shutil.rmtree, self.folder)
-
-
-def _copy(segment: hls.Segment, path: Path, target: BinaryIO) -> None:
-    left = path.stat().st_size if segment.length is None else segment.length
-    with path.open("rb") as source:
-        source.seek(min(segment.start, path.stat().st_size))
-        while piece := source.read(min(left, _PIECE)):
-            left -= target.write(piece)
 
 
 def _text_of(playlist: Path) -> str:

@@ -8,12 +8,14 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import msgpack
+from scrapy import signals
 from scrapy.core.engine import ExecutionEngine
 
 from webcrawl import clock
 from webcrawl.cluster.board import Member
 from webcrawl.components import internals
-from webcrawl.components.session import Session
+from webcrawl.components.seeded import SeededSpider
+from webcrawl.features.base import Feature
 from webcrawl.features.revisits.change_rates import DAY
 from webcrawl.features.revisits.plan import RevisitPlan
 from webcrawl.features.revisits.records import Tracked
@@ -28,21 +30,19 @@ _TICK = 0.1
 _QUEUED_AT_ONCE = 500
 #: Discovery's share is averaged over about so many fetches.
 _RECENT_FETCHES = 200
+_Queue = Callable[[bytes, Tracked], None]
 
 
-class Pacing:
+class Pacing(Feature):
     """Discovery and revisits share one budget, and revisits are sure of their part of it."""
 
     def __init__(
-        self,
-        session: Session,
-        terms: Terms,
-        plan: RevisitPlan,
-        queue: Callable[[bytes, Tracked], None],
+        self, spider: SeededSpider, terms: Terms, plan: RevisitPlan, queue: _Queue
     ) -> None:
-        self._session, self._terms, self._plan, self._queue = session, terms, plan, queue
-        self.peers: Mapping[str, Member] = {}
-        saved = session.notes.get("allowance")
+        super().__init__(spider)
+        self._terms, self._plan, self._queue = terms, plan, queue
+        self._peers: Mapping[str, Member] = {}
+        saved = spider.session.notes.get("allowance")
         #: The whole crawl's, and the part of it that this worker's revisits are sure of.
         self._allowance = msgpack.decode(saved, type=Allowance) if saved else Allowance()
         self._reserved = Allowance()
@@ -52,16 +52,23 @@ class Pacing:
         self._discovery = 0.0
         self._was_full = self._others_wait = False
         self._survey: Iterator[None] | None = None
+        spider.crawler.signals.connect(self._start, signals.spider_opened)
 
-    def allows(self, now: float) -> bool:
+    def _start(self) -> None:
+        self.session.start_task(self._run(self.spider.crawler.engine))
+
+    def peers_reported(self, peers: Mapping[str, Member]) -> None:
+        self._peers = peers
+
+    def may_start(self, now: float) -> bool:
         return self._left(now) >= 1
 
     def has_work(self) -> bool:
         if self._terms.continuous or self._plan.unsurveyed:
             return True
-        return self.allows(clock.now()) and self._is_anything_due()
+        return self.may_start(clock.now()) and self._is_anything_due()
 
-    def counts(self) -> dict[str, int]:
+    def shared_counts(self) -> dict[str, int]:
         return {_FETCHES: self._fetches, _DOCUMENTS: self._plan.census.documents}
 
     def spend(self, *, revisit: bool) -> None:
@@ -80,21 +87,21 @@ class Pacing:
         return clock.now() if self._terms.continuous else self._plan.started_at
 
     def _is_anything_due(self) -> bool:
-        earliest = self._plan.due_queue.earliest(self._session.frontier.shards)
+        earliest = self._plan.due_queue.earliest(self.session.frontier.shards)
         return earliest is not None and earliest <= self._horizon()
 
     def save(self) -> None:
         if self._terms.budget:
-            self._session.notes["allowance"] = encode(self._allowance)
+            self.session.notes["allowance"] = encode(self._allowance)
 
-    async def run(self, engine: ExecutionEngine) -> None:
-        if self._terms.continuous and not self._session.opening.number:
+    async def _run(self, engine: ExecutionEngine) -> None:
+        if self._terms.continuous and not self.session.opening.number:
             logger.info("This crawl is continuous: it keeps revisiting until it is stopped")
         while not internals.is_closing(engine):
             share = self._count_peers()
             hurry = self._survey_a_slice() or self._queue_due(share, clock.now())
-            if self._session.frontier.store.needs_commit:
-                self._session.commit_due.set()
+            if self.session.frontier.store.needs_commit:
+                self.session.commit_due.set()
                 hurry = False
             internals.wake(engine)
             await asyncio.sleep(0 if hurry else _TICK)
@@ -103,7 +110,7 @@ class Pacing:
         """Charge the other workers' fetches, and give this worker's revisits a day."""
         own = documents = self._plan.census.documents
         self._others_wait = False
-        for name, member in self.peers.items():
+        for name, member in self._peers.items():
             if member.alive and _FETCHES in member.counts:
                 self._charge(name, member.counts[_FETCHES])
                 documents += member.counts[_DOCUMENTS]
@@ -128,7 +135,7 @@ class Pacing:
 
     def _queue_due(self, reserved_a_day: float, now: float) -> bool:
         """True if there may be more to queue at once."""
-        terms, frontier = self._terms, self._session.frontier
+        terms, frontier = self._terms, self.session.frontier
         reserved = self._reserved.left(now, reserved_a_day, terms.savings(reserved_a_day))
         room = reserved
         if terms.budget:  # what discovery leaves unspent goes to revisits too

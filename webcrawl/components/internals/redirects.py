@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from scrapy import Request, Spider
+from scrapy.downloadermiddlewares import redirect
 from scrapy.http import Response
 
-from webcrawl.components.internals import subclasses
 from webcrawl.components.responses import location_of
 
 
-class RedirectMiddleware(subclasses.RedirectMiddleware):
+class RedirectMiddleware(redirect.RedirectMiddleware):
+    def _spider_opened(self) -> None:
+        # `broad` sends no Referer, which is no cause for Scrapy's warning.
+        if self.crawler.settings.getbool("REFERER_ENABLED"):
+            super()._spider_opened()
+
     def process_response(
         self, request: Request, response: Response, spider: Spider | None = None
     ) -> Request | Response:
