@@ -4,9 +4,7 @@ from webcrawl.extras import require
 
 require("search", "tantivy", "numpy")
 
-from webcrawl.search.index import SearchIndex  # noqa: E402
+from webcrawl.search.index import Batch, Hit, Results, SearchIndex  # noqa: E402
 from webcrawl.search.query import Query, parse_query  # noqa: E402
-from webcrawl.search.results import Hit, Results  # noqa: E402
-from webcrawl.search.standing import Batch  # noqa: E402
 
 __all__ = ["Batch", "Hit", "Query", "Results", "SearchIndex", "parse_query"]

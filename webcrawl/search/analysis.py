@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from webcrawl import persian
 
 #: What a half-space becomes. It parts words as a space does, but can be told from one.
-SEAM = "\t"
+HALF_SPACE = "\t"
 
 _WIDTH = 4
 _CODE_POINTS = 0x110000
@@ -33,7 +33,7 @@ _fold_kind = np.zeros(_CODE_POINTS, np.uint8)
 
 def _fold_character(character: str) -> str:
     if character == "\u200c":
-        return SEAM
+        return HALF_SPACE
     if unicodedata.category(character)[0] in "SP" and character != "﷼":
         return " "
     plain = persian.fold(unicodedata.normalize("NFKC", character).casefold())
@@ -81,13 +81,13 @@ def words(text: str) -> list[str]:
     return fold(text).split()
 
 
-def seam_term(before: str, after: str) -> str:
+def pair_term(before: str, after: str) -> str:
     return f"{before}_{after}"
 
 
-def seams(folded: str) -> set[str]:
+def half_space_pairs(folded: str) -> set[str]:
     """The pairs of words that a half-space joins."""
     return {
-        seam_term(before[before.rfind(" ") + 1 :], after.partition(" ")[0])
-        for before, after in pairwise(folded.split(SEAM))
+        pair_term(before[before.rfind(" ") + 1 :], after.partition(" ")[0])
+        for before, after in pairwise(folded.split(HALF_SPACE))
     }

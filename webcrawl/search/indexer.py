@@ -33,6 +33,7 @@ CREATE TRIGGER IF NOT EXISTS new_anchor AFTER INSERT ON anchors BEGIN
     UPDATE documents SET stale = stale + 1 WHERE node = new.node;
 END;
 """
+RANKS_FILE = "pagerank.npy"
 _HEAP = 192_000_000
 _ITEMS_PER_COMMIT = 50_000
 _ITEMS_PER_STEP = 1000
@@ -98,7 +99,7 @@ class Indexer:
         for start in range(first, last, _ITEMS_PER_COMMIT):
             end = min(start + _ITEMS_PER_COMMIT, last)
             with database.transaction():
-                # What a run that crashed between the two commits had added.
+                # Remove what an earlier run added, if it crashed between the two commits.
                 added = tantivy.Query.range_query(
                     SCHEMA, "item", tantivy.FieldType.Integer, start + 1
                 )
@@ -123,7 +124,7 @@ class Indexer:
             self._add(key, item_id, item, self._family(item), self._graph.anchors(node))
 
     def _family(self, item: Item) -> int:
-        """The id that it shares with its duplicates. A page that changes leaves its family."""
+        """The id that it shares with its duplicates. A page that changes gets a new one."""
         if original := item.string("duplicate_of", "near_duplicate_of"):
             rows = self._database.run("SELECT family FROM documents WHERE key=?", url_key(original))
             if row := rows.fetchone():
@@ -144,7 +145,7 @@ class Indexer:
         self._written += 1
 
     def _refresh_anchors(self, most: int) -> None:
-        """Those that have gained most come first. The rest wait for later updates."""
+        """Index again the `most` documents with the most new anchor text. The rest wait."""
         database, written = self._database, self._written
         statement = (
             "SELECT key, item, node, family, anchors FROM documents WHERE stale > 0 "
@@ -172,12 +173,8 @@ class Indexer:
         if unranked and (size < _SMALL_CRAWL or unranked > 2 * _RANK_GROWTH * size):
             self._progress("Ranking", 0, 0)
             nodes = (node for (node,) in self._database.run("SELECT node FROM documents"))
-            self._graph.rank(nodes, ranks_path(self._path))
+            self._graph.rank(nodes, self._path / RANKS_FILE)
             self._database.set_note("unranked", 0)
-
-
-def ranks_path(index_path: Path) -> Path:
-    return index_path / "pagerank.npy"
 
 
 def _digest(anchors: list[str]) -> int:

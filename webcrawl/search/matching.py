@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 import tantivy
 from tantivy import Occur
 
-from webcrawl.search.analysis import SEAM
+from webcrawl.search.analysis import HALF_SPACE
 from webcrawl.search.query import Query, Tags, Term, Words
 from webcrawl.search.schema import SCHEMA, WEIGHTS, name_term
 from webcrawl.search.spacing import Lexicon, Spelling, is_persian
 
 _MANY_SPELLINGS = 16
-#: What a document gains if the query is its name, times the rarity of that name.
+#: The bonus if the query equals a title or a part of one. It is multiplied by that name's rarity.
 _NAME_WEIGHT = 2.0
 
 
@@ -51,7 +51,7 @@ class Plan:
                 case (Words(before, False), Words(after, False)) if self._lexicon.is_compound(
                     before.split()[-1], after.split()[0]
                 ):
-                    joined[-1] = (*joined[-1][:-1], Words(before + SEAM + after), *group[1:])
+                    joined[-1] = (*joined[-1][:-1], Words(before + HALF_SPACE + after), *group[1:])
                 case _:
                     joined.append(group)
         return joined
@@ -80,8 +80,8 @@ class Plan:
         for chunk in text.split(" "):
             for number, word in enumerate(chunk.split()):
                 last = units[-1][-1] if units else ""
-                is_seam = number > 0 and is_persian(last + word)
-                if is_seam or (last and self._lexicon.is_compound(last, word)):
+                is_joined = number > 0 and is_persian(last + word)
+                if is_joined or (last and self._lexicon.is_compound(last, word)):
                     units[-1] += (word,)
                 else:
                     units.append((word,))

@@ -38,7 +38,7 @@ class Ranking:
         self._searcher, self._plan, self._ranks = searcher, plan, ranks
 
     def first(self, wanted: int) -> tuple[list[Family], int]:
-        """At least that many, and the number of matches that were not looked at."""
+        """The best `wanted` families or more, and the number of matches left unread."""
         families: dict[int, Family] = {}
         seen, count = 0, self._searcher.num_docs
         while seen < count and (not seen or len(families) < wanted):
@@ -50,7 +50,7 @@ class Ranking:
         return list(families.values()), count - seen
 
     def size_of(self, family: Family) -> int:
-        """With the matches that were not looked at."""
+        """How many of its documents match, including those that `first` left unread."""
         if self._searcher.doc_freq("family", family.id) == family.size:
             return family.size
         members = tantivy.Query.term_query(SCHEMA, "family", family.id)

@@ -9,7 +9,7 @@ from pathlib import Path
 import tantivy
 
 from webcrawl.reading import Item
-from webcrawl.search.analysis import SEAM, fold, seams, words
+from webcrawl.search.analysis import HALF_SPACE, fold, half_space_pairs, words
 from webcrawl.search.tags import document_tags
 
 #: The weight of each field's BM25 score.
@@ -25,6 +25,7 @@ def _schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
     for name in WEIGHTS:
         builder.add_text_field(name, tokenizer_name="whitespace")
+    # The parts of the title, the pairs of words that a half-space joins, and the filters' terms.
     for name in "names", "seams", "tags":
         builder.add_text_field(name, tokenizer_name="whitespace", index_option="basic")
     # The id in the catalogue, the page in the link graph, and whether it repeats another.
@@ -78,13 +79,13 @@ def name_term(text: str) -> str:
 
 
 def _names(title: str) -> str:
-    """What a page calls itself: "json — JSON encoder" answers to "json" and to "JSON encoder"."""
+    """The title and its parts: "json — JSON encoder" also gives "json" and "JSON encoder"."""
     parts = {title, *_TITLE_BREAK.split(title[: 2 * _LONGEST_NAME])}
     return " ".join(name_term(part) for part in parts if len(part) <= _LONGEST_NAME)
 
 
 def _prose(item: Item) -> float:
-    """From 0 for an index or a tag cloud, which names everything and explains nothing, to 1."""
+    """How much of it is running text: from 0, for an index or a tag cloud, to 1."""
     text = item.text
     if item.kind != "page" or text.count("\n") < _LIST_LINES:
         return 1.0
@@ -97,8 +98,8 @@ def to_document(item: Item, anchors: Sequence[str], /, **numbers: int) -> tantiv
     texts = [("title", item.title), ("text", body_of(item))]
     for name, text in texts + [("anchors", anchor) for anchor in anchors]:
         document.add_text(name, folded := fold(text))
-        if SEAM in folded:
-            document.add_text("seams", " ".join(seams(folded)))
+        if HALF_SPACE in folded:
+            document.add_text("seams", " ".join(half_space_pairs(folded)))
     document.add_text("names", _names(item.title))
     document.add_float("prose", _prose(item))
     document.add_text("tags", " ".join(document_tags(item)))

@@ -14,7 +14,7 @@ from itertools import islice
 
 import tantivy
 
-from webcrawl.search.analysis import seam_term
+from webcrawl.search.analysis import pair_term
 from webcrawl.search.schema import WEIGHTS
 
 #: Words in a row.
@@ -33,7 +33,7 @@ _RARITY = 200
 
 
 class Lexicon:
-    """Judges by the words of one index. It lasts for one query."""
+    """Finds compounds and their spellings from an index's word counts. One is made per query."""
 
     def __init__(self, searcher: tantivy.Searcher) -> None:
         self.frequency = cache(searcher.doc_freq)
@@ -47,7 +47,7 @@ class Lexicon:
             return False
         if before in _PREFIXES or _SUFFIX.fullmatch(after):
             return True
-        seen = self._seams(before, after)
+        seen = self._half_space_uses(before, after)
         if before[-1] not in _UNJOINED:
             seen += self.uses(before + after)
         return seen > 0 and seen * _RARITY >= min(self.uses(before), self.uses(after))
@@ -62,7 +62,7 @@ class Lexicon:
         return list(dict.fromkeys([*found[:_MOST_SPELLINGS], typed]))
 
     def plurals(self, typed: Spelling) -> list[Spelling]:
-        """A word is found before a half-space and ها, so it is also found joined to it."""
+        """Plurals written as one word. Those with a half-space match the singular already."""
         if len(joined := "".join(typed)) < 3 or not is_persian(joined):
             return []
         return [
@@ -82,15 +82,15 @@ class Lexicon:
                     yield from self._splits((*start, part), rest[cut:])
 
     def _may_part(self, before: str, after: str) -> bool:
-        """مادر is not ما در."""
+        """Whether a word may be split here: مادر (mother) is not ما در (we, in)."""
         return bool(
             _SUFFIX.fullmatch(after)
             or (before[-1] not in _UNJOINED and len(before) > 1 and len(after) > 1)
-            or self._seams(before, after)
+            or self._half_space_uses(before, after)
         )
 
-    def _seams(self, before: str, after: str) -> int:
-        return self.frequency("seams", seam_term(before, after))
+    def _half_space_uses(self, before: str, after: str) -> int:
+        return self.frequency("seams", pair_term(before, after))
 
 
 def is_persian(word: str) -> bool:

@@ -45,8 +45,7 @@ def filter_tags(name: str, value: str) -> tuple[str, ...]:
 
 
 def _port(url: str) -> list[str]:
-    port = _PORT.search(origin_of(url))
-    return [f"port:{port[1]}"] if port else []
+    return [f"port:{port}" for port in _PORT.findall(origin_of(url))]
 
 
 def _paths(url: str) -> list[str]:
