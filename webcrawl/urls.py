@@ -28,7 +28,7 @@ _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CHARACTER_REFERENCE = re.compile(r"&%23(\d+);")
 _SAFE_IN_QUERY = string.punctuation.replace("#", "")
-#: Passes over the commonest of those that are canonical already.
+#: A percent-escape. For speed, it skips the commonest ones that are canonical already.
 _ESCAPE = re.compile(r"%(?![89A-F][0-9A-F]|2[0-9A-CF])([0-9A-Fa-f]{2})?")
 _UNRESERVED = {f"{ord(c):02X}": c for c in string.ascii_letters + string.digits + "-._~"}
 _TOKEN = re.compile(
@@ -64,9 +64,7 @@ def resolve_all(hrefs: Iterable[str], base: str, encoding: str = "utf-8") -> lis
 
 
 def distinct(urls: Iterable[str | None]) -> list[str]:
-    found = dict.fromkeys(urls)
-    found.pop(None, None)
-    return list(found)  # type: ignore[arg-type]
+    return list(filter(None, dict.fromkeys(urls)))
 
 
 def resolve_each(hrefs: Iterable[str], base: str, encoding: str) -> dict[str, str | None]:
@@ -82,7 +80,7 @@ def resolve_each(hrefs: Iterable[str], base: str, encoding: str) -> dict[str, st
 
 
 class _RecentLinks:
-    """What the links of each site's shared menu resolve to, wherever on the site they stand."""
+    """Caches each site's absolute and root-relative links, which its menus repeat on every page."""
 
     _MOST_BYTES, _BYTES_BESIDES_TEXT = 16 * MB, 150
 
@@ -208,7 +206,7 @@ def registered_domain(host: str) -> str:
 
 @memoized(4 * MB)
 def paid_domain(host: str) -> str:
-    """The registered domain, or the one that lends it out for nothing, as github.io does."""
+    """The registered domain, except that a free subdomain counts as its provider's: github.io."""
     if (domain := registered_domain(host)).count(".") < 2:
         return domain
     return _suffix_splitter()(domain, False).top_domain_under_public_suffix or domain
@@ -222,12 +220,9 @@ def _suffix_splitter() -> Callable[..., "ExtractResult"]:
     return TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
 
 
-_STARTS = ("/", "!")
-
-
 def route_of(url: str) -> str:
-    """The normalised fragment with its `#`, or "" if it names no route but the first."""
+    """A single-page app's route, as in `#/a` or `#!a`. "" for its root and other fragments."""
     fragment = url.partition("#")[2].strip()
-    if not fragment.startswith(_STARTS) or not fragment.strip("/!"):
+    if not fragment.startswith(("/", "!")) or not fragment.strip("/!"):
         return ""
     return can_ada.parse("http://host/#" + fragment.encode(errors="replace").decode()).hash

@@ -17,6 +17,7 @@ _SMALL_PAGE = 65_536
 _CONTAINERS = "picture, video, object, amp-img, source"
 _ADDRESSES = ("src", "data-src", "data-original", "data-lazy-src", "data-lazy", "data-url")
 _SETS = ("srcset", "data-srcset", "data-lazy-srcset")
+_KINDS = {"image/": "images", "video/": "video", "application/pdf": "pdf"}
 # An address may hold commas, and ends only at white space.
 _CANDIDATE = re.compile(r"([^\s,](?:\S*[^\s,])?)(?:,++|[^,]*+)")
 
@@ -53,15 +54,8 @@ def _media_schema() -> Page:
 
 
 @cache
-def _tangle_schema(tags: str) -> Page:
-    return Page().one("deep", " ".join([f":is({tags})"] * _DEEPEST), {})
-
-
-def _is_tangled(html: str, tags: str) -> bool:
-    """Each of these tags gets a copy of what is inside it, so deep nests would cost too much."""
-    if len(html) <= _SMALL_PAGE:
-        return False
-    return guarded(_tangle_schema(tags).extract, html).to_dict()["deep"] is not None
+def _nesting_schema() -> Page:
+    return Page().one("deep", " ".join([f":is({_CONTAINERS})"] * _DEEPEST), {})
 
 
 def label(text: str | None) -> str:
@@ -74,7 +68,9 @@ def _candidates(row: dict[str, str | None]) -> list[str]:
 
 def read_embeds(html: str) -> Iterator[tuple[str | None, Embed]]:
     """Addresses as written, with repeats. None or empty where a tag has none."""
-    if _is_tangled(html, _CONTAINERS):
+    # Each container gets a copy of what is inside it, so deep nesting would cost too much.
+    large = len(html) > _SMALL_PAGE
+    if large and guarded(_nesting_schema().extract, html).to_dict()["deep"] is not None:
         html, _ = skeleton(html, MAX_TAGS // 2)
     found = guarded(_media_schema().extract, html).to_dict()
     for row in found["images"]:
@@ -94,15 +90,7 @@ def read_embeds(html: str) -> Iterator[tuple[str | None, Embed]]:
             yield row["src"], Embed("video", "")
             yield row["data-src"], Embed("video", "")
     for row in found["embeds"] + found["objects"]:
-        yield from _plugin(row.get("src") or row.get("data"), row["type"], row["title"])
-
-
-def _plugin(
-    address: str | None, content_type: str | None, title: str | None
-) -> Iterator[tuple[str | None, Embed]]:
-    declared = (content_type or "").strip().lower()
-    if declared.startswith("audio/") or "flash" in declared:
-        return
-    kinds = {"image/": "images", "video/": "video", "application/pdf": "pdf"}
-    kind = next((kind for start, kind in kinds.items() if declared.startswith(start)), None)
-    yield address, Embed(kind, label(title))
+        declared = (row["type"] or "").strip().lower()
+        if not declared.startswith("audio/") and "flash" not in declared:
+            kind = next((k for start, k in _KINDS.items() if declared.startswith(start)), None)
+            yield row.get("src") or row.get("data"), Embed(kind, label(row["title"]))

@@ -56,7 +56,7 @@ _SIGNATURES: list[tuple[bytes, Format | None]] = [
     ),
 ]
 _SIGNATURE = re.compile(b"|".join(b"(%b)" % pattern for pattern, _ in _SIGNATURES), re.DOTALL)
-# A header, and then the comment of binary bytes or the first object: no page quotes that much.
+# A PDF header, then its binary comment or first object. A page about PDFs rarely quotes both.
 _LATE_PDF = re.compile(rb"%PDF-\d\.\d *[\r\n]+(?:%[\x80-\xff]{4}|\d+ \d+ obj\s*<<)")
 _PAGE_START = re.compile(rb"<(?:!doctype|html|head|body|pre)", re.IGNORECASE)
 

@@ -32,9 +32,8 @@ def sniff_kind(body: bytes, content_type: str) -> Kind | None:
     binary = bool(head.translate(None, _TEXT_BYTES))
     if media_type in _HTML_TYPES:
         # A stray control character does not make markup binary.
-        if head.startswith(b"%PDF-") or (binary and not _looks_like_markup(head)):
-            return None
-        return "html"
+        is_markup = not binary or head.lstrip().startswith(b"<") or _TAG.search(head)
+        return "html" if is_markup and not head.startswith(b"%PDF-") else None
     if media_type in _TEXT_TYPES:
         return None if binary or head.startswith(b"%PDF-") else "text"
     if "/" in media_type and media_type not in _GENERIC_TYPES:
@@ -42,7 +41,3 @@ def sniff_kind(body: bytes, content_type: str) -> Kind | None:
     if _HTML_START.match(head):
         return "html"
     return None if binary or _OTHER_START.match(head) else "text"
-
-
-def _looks_like_markup(head: bytes) -> bool:
-    return head.lstrip().startswith(b"<") or bool(_TAG.search(head))

@@ -29,14 +29,13 @@ def _phrase() -> re.Pattern[str]:
 
 
 def is_soft_404(title: str | None, text: str, *, repeats_another: bool) -> bool:
-    """An article about missing pages uses the same phrases, so they count only on a poor page."""
+    """An article about missing pages uses the same phrases, so they count only on a thin page."""
     if len(text) > _MODEST_TEXT and not repeats_another:
         return False
     opening = f"{(title or '')[:_OPENING]}\n{text[:_OPENING]}".lower()
-    if repeats_another or len(text) < _SHORT_TEXT:
-        parts, says_so = opening.split("\n"), _phrase().search
-    else:
-        parts, says_so = _TITLE_PARTS.split(opening)[:4], _phrase().fullmatch
+    is_thin = repeats_another or len(text) < _SHORT_TEXT
     if title and title.strip().lower() in ("404", "۴۰۴", "not found"):
-        return repeats_another or len(text) < _SHORT_TEXT
-    return any(says_so(part.strip(" .!")) for part in parts)
+        return is_thin
+    if is_thin:
+        return any(_phrase().search(line.strip(" .!")) for line in opening.split("\n"))
+    return any(_phrase().fullmatch(part.strip(" .!")) for part in _TITLE_PARTS.split(opening)[:4])

@@ -129,7 +129,7 @@ def substance_of(url: str, body: bytes, content_type: str) -> Substance:
     source, _ = decode_page(body, content_type, url, is_html=is_html)
     if not is_html:
         return Substance(_hash(without_noise(source)), [])
-    adverts, widgets = _find_furniture(source)
+    adverts, widgets = _find_boilerplate(source)
     media_type = "application/xhtml+xml" if "xhtml" in content_type else "text/html"
 
     def read(html: str) -> Document:
@@ -150,7 +150,7 @@ def _hash(text: str) -> int:
     return xxh3_64_intdigest(text.encode(errors="replace"))
 
 
-def _find_furniture(html: str) -> tuple[list[_Span], list[_Span]]:
+def _find_boilerplate(html: str) -> tuple[list[_Span], list[_Span]]:
     """Where the adverts and the other widgets are. No tree is built, so any nesting will do."""
     adverts: list[_Span] = []
     widgets: list[_Span] = []

@@ -27,15 +27,15 @@ _CHARS_PER_ELEMENT = 20  # an element costs as much as this much text
 _MAX_ATTRIBUTES = 128
 _TOO_SHORT_TO_CHECK = 16_000
 
-# Main text shorter than this, and under a tenth of the page's own text, is not believed.
+# Main text shorter than this, and under a tenth of the page's own text, is rejected.
 _SHORT_TEXT = 200
 
-_FURNITURE = "|".join(
+_BOILERPLATE = "|".join(
     rf"{name}{NAME_END}{until('/?' + name)}</{name}\s*+>"
     for name in ("nav", "aside", "footer", "svg")
 )
 _UNSEEN = re.compile(rf"<(?=[!?stin])(?:{OPAQUE})", FLAGS)
-_UNSEEN_OR_FURNITURE = re.compile(rf"<(?=[!?stinaf])(?:{OPAQUE}|{_FURNITURE})", FLAGS)
+_UNSEEN_OR_BOILERPLATE = re.compile(rf"<(?=[!?stinaf])(?:{OPAQUE}|{_BOILERPLATE})", FLAGS)
 
 # A parser copies an unclosed formatting element or anchor into every later paragraph, and
 # takes quadratic time over a select's options.
@@ -52,7 +52,7 @@ _MODEST_TAGS = re.compile(
     rf"|<(?![a-z])|(?!))*+",
     FLAGS,
 )
-_ROOT = re.compile(rf"<(?:html|body){NAME_END}", FLAGS)  # repeats pool their attributes
+_ROOT = re.compile(rf"<(?:html|body){NAME_END}", FLAGS)  # a parser merges repeats' attributes
 
 _BREAKING = "|".join(["p", "br", "hr", *sorted(BLOCKS | TABLE_PARTS)])
 _LINE_BREAKS = re.compile(rf"</?(?=[a-z])(?:{_BREAKING}){NAME_END}{TAG_REST}", FLAGS)
@@ -66,7 +66,7 @@ def page_text(html: str, extractor: str) -> str:
     main = find_extractor(extractor)(html)
     if len(main) >= _SHORT_TEXT:
         return main
-    if main and len(main) * 10 >= len(_visible_text(_drop(_UNSEEN_OR_FURNITURE, html))):
+    if main and len(main) * 10 >= len(_visible_text(_drop(_UNSEEN_OR_BOILERPLATE, html))):
         return main
     return _visible_text(_drop(_UNSEEN, html))
 
@@ -90,7 +90,7 @@ def find_extractor(name: str) -> Callable[[str], str]:
 
 def _fast_main_text(html: str) -> str:
     # Cutting out what is never main text is several times cheaper than parsing it.
-    return _tree_text(_drop(_UNSEEN_OR_FURNITURE, html), main_content=True) or ""
+    return _tree_text(_drop(_UNSEEN_OR_BOILERPLATE, html), main_content=True) or ""
 
 
 def _visible_text(html: str) -> str:
