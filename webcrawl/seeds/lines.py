@@ -6,6 +6,8 @@ import csv
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
 from itertools import islice
 
 from webcrawl.errors import UserError
@@ -43,13 +45,10 @@ _HEADINGS = [
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    cells = line.split(separator)
     if '"' in line:
-        try:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            return cells
-    return cells
+        with suppress(csv.Error):
+            return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return line.split(separator)
 
 
 def _separator(line: str) -> str | None:
@@ -85,11 +84,10 @@ class SeedLines:
         self._on_bad = on_bad
         self._sample = sample
         self._separator: str | None = None
-        #: The columns that the header offers, best first. The first row with a URL picks one.
+        #: The header's URL columns, best first, if it has one. The first row with a URL picks one.
         self._columns: list[int] = []
-        self._has_header = False
         self._width = 0
-        self._verdicts: dict[str, bool | None] = {}
+        self._verdict = cache(self._is_table)
         self._has_started = False
         #: Bad lines before the first seed. They are titles, and not reported, if a table follows.
         self._pending: list[str] = []
@@ -99,7 +97,7 @@ class SeedLines:
         ahead: deque[tuple[int, str]] = deque()
         is_usual = _USUAL.match
         for entry in numbered:
-            if self._has_started and not self._has_header and (usual := is_usual(entry[1])):
+            if self._has_started and not self._columns and (usual := is_usual(entry[1])):
                 url = normalize(usual[1] or f"https://{usual[2]}/")
                 if url:
                     yield url
@@ -140,15 +138,12 @@ class SeedLines:
         text = line.strip(PADDING)
         if not text.strip(_SEPARATORS + '" '):
             return []
-        if not self._has_started and self._take_header(line):
+        if (not self._has_started and self._take_header(line)) or _COMMENT_LINE.match(text):
             return []
-        if _COMMENT_LINE.match(text):
-            return []
-        urls, bad_text = self._in_columns(line) if self._has_header else self._anywhere(text)
+        urls, bad_text = self._in_columns(line) if self._columns else self._anywhere(text)
         if urls:
-            if not self._has_started:
-                self._has_started = True
-                self._report_pending()
+            self._has_started = True
+            self._report_pending()
             return urls
         problem = f"{self._name}, line {number}: {why_not(bad_text)}: {shown(bad_text or text)}"
         if self._has_started or "://" in text or len(self._pending) >= _MOST_TITLE_LINES:
@@ -175,8 +170,7 @@ class SeedLines:
         ]
         if not columns or "://" in line or any(map(to_url, cells)):
             return False
-        self._separator, self._columns, self._has_header = separator, columns, True
-        self._width = len(cells)
+        self._separator, self._columns, self._width = separator, columns, len(cells)
         self._pending.clear()
         return True
 
@@ -197,7 +191,7 @@ class SeedLines:
                 return [], text
             bad_text = bad_text or text
         if not self._has_started and (urls := self._anywhere(line.strip(PADDING))[0]):
-            self._has_header = False  # it was a title after all
+            self._columns = []  # the header was a title after all
             return urls, ""
         return [], bad_text or line
 
@@ -221,9 +215,7 @@ class SeedLines:
 
     def _is_row(self, text: str, separator: str) -> bool:
         """For a line that could also be one URL. The other lines decide, if there are any."""
-        if separator not in self._verdicts:
-            self._verdicts[separator] = self._is_table(separator)
-        verdict = self._verdicts[separator]
+        verdict = self._verdict(separator)
         return _url_ends_at(text, separator) if verdict is None else verdict
 
     def _is_table(self, separator: str) -> bool | None:

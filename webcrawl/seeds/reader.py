@@ -7,7 +7,7 @@ import io
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -56,7 +56,10 @@ def check_seeds(spec: str) -> None:
                 raise UserError(f"Seeds are either URLs or one file, but {shown(part)} is a file.")
             raise UserError(f"The seed file {shown(part)} does not exist.")
     else:
-        _check_whole(path, _printable(spec))
+        # Only the checksum at its end shows that a gzipped file's lines are not garbled.
+        with _open(path, _printable(spec)) as data:
+            while isinstance(data, gzip.GzipFile) and data.read(LONGEST_LINE):
+                pass
     problems: list[str] = []
 
     def note(problem: str) -> None:
@@ -64,19 +67,10 @@ def check_seeds(spec: str) -> None:
         if len(problems) > _SAMPLE_LINES:
             raise _UndecidedError
 
-    try:
+    with suppress(_UndecidedError):
         if next(read_seeds(spec, note), None) is None:
             first = f" The first problem: {problems[0]}." if problems else ""
             raise UserError(f"There is no URL in {shown(spec)}.{first}")
-    except _UndecidedError:
-        return
-
-
-def _check_whole(path: Path, name: str) -> None:
-    """Only the checksum at its end shows that a gzipped file's lines are not garbled."""
-    with _open(path, name) as data:
-        while isinstance(data, gzip.GzipFile) and data.read(LONGEST_LINE):
-            pass
 
 
 class _UndecidedError(Exception):
