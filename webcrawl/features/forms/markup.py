@@ -59,8 +59,7 @@ def read_forms(html: str) -> list[Form]:
     for number, tag in enumerate(_TAGS.finditer(html)):
         if number > _MOST_TAGS:
             return []
-        if reader.wants_text:
-            reader.text(html[end : min(tag.start(), end + _LONGEST_TAG)])
+        reader.text(html[end : min(tag.start(), end + _LONGEST_TAG)])
         end = tag.end()
         if tag[1]:
             reader.tag(tag[1].lower(), tag[2])
@@ -86,12 +85,8 @@ class _Reader:
         self._labelled: list[Control] = []
         self._labels_by_id: dict[str, str] = {}
 
-    @property
-    def wants_text(self) -> bool:
-        return bool(self._form or self._control or self._label)
-
     def text(self, markup: str) -> None:
-        if not (markup := markup.strip()):
+        if not (self._form or self._control or self._label) or not (markup := markup.strip()):
             return
         words = " ".join(tokens.decode_entities(_LINKS_AND_TAGS.sub(" ", markup)).split())
         if option := self._option:

@@ -15,7 +15,7 @@ from webcrawl.frontier.table import Table
 from webcrawl.urls import host_of
 
 #: The kinds of key, which follow the host's id.
-_COUNTED, _OFFERED, _ROSTER, _SURVEY, _TARGET = b"c", b"o", b"r", b"s", b"t"
+_COUNTED, _OFFERED, _NAMES, _SURVEY, _TARGET = b"c", b"o", b"r", b"s", b"t"
 _FORMS_PER_HOST, _TARGETS_PER_FORM = 32, 64
 #: So many targets in a row that give nothing end a form.
 _FRUITLESS_TARGETS = 2
@@ -26,11 +26,12 @@ class Found(Struct, array_like=True):
     """A form as a page showed it."""
 
     form: SearchForm
-    #: It is sent to the page that it stands on.
+    #: Its action is the URL of its own page.
     in_place: bool
     depth: int
     via: bytes
     words: list[str] = []
+    #: Hashes of its page's text, which is boilerplate on the result pages.
     furniture: list[int] = []
 
     @property
@@ -45,7 +46,7 @@ class Found(Struct, array_like=True):
 
 
 class Survey(Struct, array_like=True):
-    """One form, with one budget. Its targets are its copies that search something else."""
+    """One form's progress. Its targets are its variants, such as one for each category."""
 
     found: Found
     plan: Plan
@@ -61,11 +62,8 @@ class Survey(Struct, array_like=True):
     retries: int = 0
     #: The tags that hold its results' rows.
     layout: str = ""
-    #: One of its submissions has been kept out.
+    #: One of its submissions was refused, as by robots.txt or the scope.
     refused: bool = False
-
-
-decode_found = msgpack.Decoder(Found).decode
 
 
 def survey_key(found: Found) -> bytes:
@@ -110,8 +108,8 @@ class Surveys(Table[Survey]):
         self._store.put(target, encode(found))
         if (survey := self.get(key)) is None:
             survey = Survey(found, Plan.of(found.form, found.words))
-            roster = keys.FORMS + found.host_id + _ROSTER
-            self._store.put(roster, (self._store.get(roster) or b"") + found.name)
+            names = keys.FORMS + found.host_id + _NAMES
+            self._store.put(names, (self._store.get(names) or b"") + found.name)
         survey.targets.append(target)
         return self.put(key, survey)
 
@@ -124,12 +122,13 @@ class Surveys(Table[Survey]):
         if fruitless >= _FRUITLESS_TARGETS:
             return False
         survey.current, survey.layout = survey.current + 1, ""
-        survey.found = found = decode_found(self._store.get(survey.targets[survey.current]) or b"")
+        saved = self._store.get(survey.targets[survey.current]) or b""
+        survey.found = found = msgpack.decode(saved, type=Found)
         survey.plan = Plan.of(found.form, found.words)
         return True
 
     def on_host(self, host_id: bytes) -> list[bytes]:
-        names = self._store.get(keys.FORMS + host_id + _ROSTER) or b""
+        names = self._store.get(keys.FORMS + host_id + _NAMES) or b""
         prefix = host_id + _SURVEY
         return [prefix + names[start : start + 8] for start in range(0, len(names), 8)]
 

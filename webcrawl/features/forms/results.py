@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
@@ -39,18 +38,16 @@ class Row(NamedTuple):
     identity: str
 
 
-@dataclass
-class Results:
-    rows: list[Row] = field(default_factory=list)
+class Results(NamedTuple):
+    rows: list[Row]
     #: The tags that hold the rows, if there were enough to be sure of it.
-    layout: str = ""
-    next_page: str | None = None
+    layout: str
+    next_page: str | None
     #: Links to the same search again: its other pages, orders and filters.
-    variations: set[str] = field(default_factory=set)
+    variations: set[str]
 
 
-@dataclass
-class Search:
+class Search(NamedTuple):
     """What is known of the search that a page answers."""
 
     url: str

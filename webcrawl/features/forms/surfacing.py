@@ -162,10 +162,10 @@ class Plan(Struct, array_like=True):
             options = self.form.inputs[step.menu].options
             ignored = not {step.menu, *step.query}.isdisjoint(self.ignored)
             if not (ignored or step.done >= len(options) or 0 < step.rows < self.result_limit):
+                # Each option once, in an order that samples the whole menu early. 7919 is prime.
+                option = options[step.done * 7919 % len(options)]
                 step.done += 1
-                return Submission(
-                    name, {**step.query, step.menu: _nth_option(options, step.done - 1)}
-                )
+                return Submission(name, {**step.query, step.menu: option})
             del template.refinements[0]
         return None
 
@@ -265,8 +265,3 @@ class Plan(Struct, array_like=True):
 
 def _weight_of_latest(template: _Template) -> float:
     return max(1 / max(template.tries, 1), 0.25)
-
-
-def _nth_option(options: list[str], n: int) -> str:
-    """Each option once, in an order that samples the whole menu early. 7919 is prime."""
-    return options[n * 7919 % len(options)]

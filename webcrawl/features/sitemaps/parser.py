@@ -24,6 +24,8 @@ MAX_URLS = 50_000
 MAX_BYTES = 50 * 2**20
 
 Format = Literal["urlset", "sitemapindex", "rss", "atom", "text"]
+#: An element inside an entry: its name, attributes and text. The entry's own text has no name.
+_Field = tuple[bytes, bytes, list[bytes]]
 
 _GZIP = b"\x1f\x8b"
 _HEAD = 8192
@@ -150,12 +152,12 @@ class Sitemap:
                 if fields and (listed := self._entry(fields)):
                     batch.append(listed)
                 text = [following]
-                fields = None if closing else [_Field(b"", b"", text)]
+                fields = None if closing else [(b"", b"", text)]
             elif closing or fields is None or len(fields) > 8 * _EXTRAS_PER_URL:
                 text = []
             else:
                 text = [following]
-                fields.append(_Field(name, attributes, text))
+                fields.append((name, attributes, text))
             if not step % _STEPS_PER_BATCH:
                 yield batch
                 batch = []
@@ -224,14 +226,6 @@ class Sitemap:
         if len(address) > _LONGEST_VALUE:
             return None
         return normalize(address, None if _ABSOLUTE.match(address) else self._url)
-
-
-class _Field(NamedTuple):
-    """An element inside an entry. The entry's own text has an empty name."""
-
-    name: bytes
-    attributes: bytes
-    text: list[bytes]
 
 
 def _unpack(body: bytes, limit: int) -> tuple[bytes, bool]:
