@@ -111,7 +111,6 @@ def test_streaming_and_the_tree_agree_on_untidy_pages():
     queries = ["p", "div.a", "div > b::text", "li a::attr(href)", "//td", ".a ::text", "//p/@class"]
     queries = [Query.of(text) for text in queries]
     selection = Selection(queries, Query.of("div"), queries[:4])
-    assert selection.streams
     pieces = "<p> </p> <div> <div|class=a> </div> <b> </b> <li> <ul> </ul> <a|href=x> </a> <br>"
     pieces += (
         " <table><tr><td> <td> </table> <!--c--> <script>1<2</script> &amp; &lt;i&gt; ي one two"

@@ -8,7 +8,7 @@ from functools import lru_cache
 from webcrawl import persian
 from webcrawl.mining.context import find_locale
 
-#: Later years are those of the lunar calendar, whose months cannot be computed.
+#: Later years are taken to be lunar Hijri ones, which cannot be converted exactly.
 JALALI_YEARS = range(1250, 1430)
 
 _IRANIAN = "فروردین اردیبهشت خرداد تیر مرداد|امرداد شهریور مهر ابان اذر دی بهمن اسفند"

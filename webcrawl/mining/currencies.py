@@ -39,7 +39,7 @@ _SHARED = {
 }
 _HOME_COUNTRY = {"ja": "JP", "zh": "CN", "sv": "SE", "da": "DK", "is": "IS", "hi": "IN", "ur": "PK"}
 _HOME_COUNTRY |= dict.fromkeys(("no", "nb", "nn"), "NO")
-# Codes that are also words in capitals, as in "ALL 20% OFF" or "TOP 10".
+# Codes that are also words, as in "ALL 20% OFF". They count only in a line with no other letters.
 _WORDS = frozenset({"ALL", "TOP", "CUP", "PEN", "BOB", "MOP", "GEL", "SOS", "MAD", "TRY", "AMD"})
 _LETTER = r"[^\W\d_\u3000-\ud7ff]"  # Chinese, Japanese and Korean put no space around a word
 
@@ -77,12 +77,8 @@ def find_signs(line: str) -> list[re.Match[str]]:
         for found in _sign_pattern().finditer(line)
         if (sign := found[0]) in _CODES
         or sign in _SHARED
-        or (sign in _iso_codes() and (sign not in _WORDS or _is_only_word(sign, line)))
+        or (sign in _iso_codes() and (sign not in _WORDS or sum(map(str.isalpha, line)) == 3))
     ]
-
-
-def _is_only_word(sign: str, line: str) -> bool:
-    return sum(map(str.isalpha, line)) == len(sign)
 
 
 def currency_code(sign: str, context: Context, expected: str | None = None) -> str | None:

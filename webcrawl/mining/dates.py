@@ -26,13 +26,13 @@ _NUMERIC = re.compile(
     r"(?<![\d.])(\d{1,4}) ?([./-]) ?(\d\d?) ?\2 ?(\d{1,4})(?!\d|\.\d)"
     r"|(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?)"
 )
-_WORD = r"[^\W\d]{2,}"
+_WORD, _DAY, _YEAR = r"[^\W\d]{2,}", r"(?P<d>\d\d?)", r"(?P<y>\d{4})"
 _DAY_FIRST = re.compile(
-    rf"(?<!\d)(\d\d?)(?:st|nd|rd|th|er|º| ?ام)?[ ./-]*(?:of |de )?({_WORD}?)(?: ?ماه)?"
-    r"[ .,;/-]*(?:del? |سال )?(\d{4}|(?<=[ /-])\d\d)(?![\d:])"
+    rf"(?<!\d){_DAY}(?:st|nd|rd|th|er|º| ?ام)?[ ./-]*(?:of |de )?(?P<m>{_WORD}?)(?: ?ماه)?"
+    r"[ .,;/-]*(?:del? |سال )?(?P<y>\d{4}|(?<=[ /-])\d\d)(?![\d:])"
 )
-_MONTH_FIRST = re.compile(rf"\b({_WORD})[ .]*(\d\d?)(?:st|nd|rd|th)?[ ,;]+(\d{{4}})(?!\d)")
-_YEAR_FIRST = re.compile(rf"(?<!\d)(\d{{4}})[ .,/-]+({_WORD})[ ./-]+(\d\d?)(?!\d)")
+_MONTH_FIRST = re.compile(rf"\b(?P<m>{_WORD})[ .]*{_DAY}(?:st|nd|rd|th)?[ ,;]+{_YEAR}(?!\d)")
+_YEAR_FIRST = re.compile(rf"(?<!\d){_YEAR}[ .,/-]+(?P<m>{_WORD})[ ./-]+{_DAY}(?!\d)")
 _LUNAR = re.compile(r"\d ?(?:ه\.? ?ق|ق\b(?!\.? ?ظ)|ah\b)|قمری")
 # Abbreviations with one meaning. CST, IST and BST each have several, and give no offset.
 _OFFSETS = {
@@ -184,27 +184,23 @@ def _full_year(year: int) -> int:
     return year + (2000 if year < 69 else 1900)
 
 
-def _named_days(line: str, context: Context) -> Iterator[date]:
-    for pattern, order in (
-        (_DAY_FIRST, (1, 2, 3)),
-        (_MONTH_FIRST, (2, 1, 3)),
-        (_YEAR_FIRST, (3, 2, 1)),
-    ):
-        solar, gregorian = [], []
-        for day, word, year in (found.group(*order) for found in pattern.finditer(line)):
+def _named_days(line: str, context: Context) -> list[date]:
+    for pattern in _DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST:
+        days = []
+        for day, word, year in (found.group("d", "m", "y") for found in pattern.finditer(line)):
             number = int(year)
             if word in JALALI_MONTHS:
                 if len(year) == 2:
                     number += 1300 if number >= 30 else 1400
-                solar.append(from_jalali(number, JALALI_MONTHS[word], int(day)))
+                days.append(from_jalali(number, JALALI_MONTHS[word], int(day)))
             elif (len(year) == 4 or "-" in line) and (
                 month := gregorian_month(word, context.language)
             ):
                 number = number if len(year) == 4 else _full_year(number)
-                gregorian.append(date(number, month, int(day)))
-        if solar or gregorian:
-            yield from solar + gregorian
-            return
+                days.append(date(number, month, int(day)))
+        if days:
+            return days
+    return []
 
 
 def _relative(line: str, has_clock: bool, context: Context, zone: tzinfo | None) -> date:

@@ -19,7 +19,7 @@ from webcrawl.mining.values import FIELD, Price, Text, columns
 _Step = Callable[..., Any]
 
 _TEXT, _IDENTITY = Text(), Identity()
-#: All matches are copied out, and on a real page `div` can repeat it dozens of times.
+#: Matches may total this many times the page's size. On real pages, nested `div`s reach dozens.
 _MOST_COPIES = 64
 
 
@@ -108,14 +108,10 @@ class Loader(SelectingLoader):
         return item.item
 
     def read_matches(self, matches: Iterable[Selector]) -> Iterable[str]:
-        texts = map(_as_match, matches)
+        texts = (Markup(m.get()) if hasattr(m.root, "tag") else m.get() for m in matches)
         if (response := self.context.get("response")) is None:
             return texts
         return Budget(len(response.body), _MOST_COPIES).spend(texts)
-
-
-def _as_match(selector: Selector) -> str:
-    return Markup(selector.get()) if hasattr(selector.root, "tag") else selector.get()
 
 
 def _each_as_text(matches: list[str], loader_context: Any) -> list[str]:

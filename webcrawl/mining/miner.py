@@ -96,4 +96,4 @@ class Miner:
             for match in column
             for href in (links_in(match) if type(match) is Markup else [match])
         )
-        return resolve_all(hrefs, page.context.base or page.url, page.context.encoding)
+        return resolve_all(hrefs, page.base, page.codec)

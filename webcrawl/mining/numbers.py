@@ -40,7 +40,7 @@ _LONGEST_FIGURE = 40
 
 
 class Figure(NamedTuple):
-    """A number in a line of text, whose marks are yet to be read."""
+    """A number in a line of text. Which separators are decimal is not yet decided."""
 
     digits: str
     scale: int

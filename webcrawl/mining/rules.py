@@ -117,13 +117,12 @@ def _rules(table: dict[str, Any], folder: Path) -> Rules:
         if isinstance(field.reader, values.Price):
             for taken in {f"{field.name}_currency", f"{field.name}_max"} & table["fields"].keys():
                 raise UserError(f"fields.{taken} is a column of the price {field.name}")
+    pages = table.get("pages")
     shaping = {k: v for k, v in table.items() if k not in ("seeds", *arguments.BOUNDS)}
     return Rules(
         _arguments(table, folder),
         _follow(table.get("follow", True)),
-        arguments.pattern("pages", _as_regex("pages", table["pages"]))
-        if "pages" in table
-        else None,
+        arguments.pattern("pages", _as_regex("pages", pages)) if pages is not None else None,
         container,
         tuple(fields),
         xxh3_64_hexdigest(msgspec.json.encode(shaping, order="sorted")),

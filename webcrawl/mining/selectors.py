@@ -87,13 +87,9 @@ class Selection:
                 for queries in (on_page, in_rows)
             )
 
-    @property
-    def streams(self) -> bool:
-        return self._plan is not None
-
     def run(self, page: Source) -> tuple[Columns, Iterable[Columns]]:
         html = page.html
-        if self.streams and len(html) * min(html.count("<"), _DEEPEST) <= _MOST_STREAMED:
+        if self._plan and len(html) * min(html.count("<"), _DEEPEST) <= _MOST_STREAMED:
             return self.by_streaming(page)
         return self.on_tree(page)
 

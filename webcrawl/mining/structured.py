@@ -24,7 +24,7 @@ _SCHEMA = (
     .many("meta", "meta[content]", {k: f"::attr({k})" for k in ("name", "property", "content")})
 )
 _DEEPEST = 40
-#: References can form a web, in which a short path has a huge number of ends.
+#: Nodes can refer to each other, so that even a short path reaches a huge number of values.
 _MOST_STEPS = 300_000
 _CHARACTERS_PER_STEP = 30
 # A quote ends a string only where JSON could go on: templates often leave inner ones unescaped.
@@ -190,7 +190,7 @@ def _read_json(script: str) -> list[Any]:
         pass
     if '"' not in script:
         script = decode_entities(script)
-    script = _JSON_FAULTS.sub(_mend, script)
+    script = _JSON_FAULTS.sub(_repair, script)
     values, position = [], 0
     while start := _NEXT_VALUE.search(script, position):
         value, position = _DECODER.raw_decode(script, start.start())
@@ -198,7 +198,7 @@ def _read_json(script: str) -> list[Any]:
     return values
 
 
-def _mend(fault: re.Match[str]) -> str:
+def _repair(fault: re.Match[str]) -> str:
     if fault[1] is None:
         return ""
     return '"' + _ESCAPE.sub(lambda found: found[1] or found[2] or "\\" + found[0], fault[1]) + '"'

@@ -70,7 +70,7 @@ def html_text(html: str, *, for_price: bool = False) -> str:
 
 
 def _hides(name: str, token: re.Match[str], for_price: bool) -> bool:
-    if token.start() == 0 or token[0].endswith("/>"):  # what was selected is wanted
+    if token.start() == 0 or token[0].endswith("/>"):  # the selected element is kept
         return False
     return name in _UNSEEN or (
         for_price

@@ -53,7 +53,7 @@ class Reader:
     timezone: str | None = None
 
     def __call__(self, matches: Any, loader_context: Mapping[str, Any] | None = None) -> list[Any]:
-        # Both import Scrapy, which rules do not need.
+        # Imported here, as both import Scrapy, which reading a rules file does not need.
         from itemloaders.utils import arg_to_iter
 
         from webcrawl.mining.responses import source_of
@@ -142,7 +142,7 @@ def _visible(match: str) -> str:
 
 
 def _attribute(match: str, *names: str) -> Data | None:
-    """The value that the selected element itself gives to programs."""
+    """The first of these attributes that the selected element itself has."""
     if type(match) is Markup and any(f"{name}=" in match[: match.find(">")] for name in names):
         attributes = next(start_tags(match), ("", {}))[1]
         return next((Data(attributes[name]) for name in names if attributes.get(name)), None)
@@ -295,7 +295,7 @@ class Image(Url):
 
 
 def _image_in(attributes: dict[str, str]) -> str | None:
-    """The real picture: lazy loaders keep a stand-in in `src`."""
+    """The real picture: lazy loaders keep a placeholder in `src`."""
     choices = [attributes.get(name, "") for name in _LAZY_SOURCES]
     for name in _SOURCE_SETS:
         if candidates := _CANDIDATE.findall(attributes.get(name, "")[:8000].strip(" ,")):
