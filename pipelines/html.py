@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any
 
 from scrapy.crawler import Crawler
 
 from webcrawl.arguments import text_extractor
+from webcrawl.components.session import Component
 from webcrawl.extraction.page import Document
 from webcrawl.items import Page
 
 
-class HtmlPipeline:
-    def __init__(self, extractor: str) -> None:
-        self._extractor = extractor
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(text_extractor(crawler.settings["TEXT_EXTRACTOR"]))
+class HtmlPipeline(Component):
+    def __init__(self, crawler: Crawler) -> None:
+        self._extractor = text_extractor(crawler.settings["TEXT_EXTRACTOR"])
 
     def process_item(self, item: Any) -> Any:
         document: Document | None = getattr(item, "source", None) if type(item) is Page else None

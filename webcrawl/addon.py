@@ -27,7 +27,7 @@ _DOWNLOAD = "scrapy.downloadermiddlewares."
 #: Stock components and what takes their place. None: the downloader or the scheduler does it.
 _MIDDLEWARES: dict[str, str | None] = {
     _DOWNLOAD + "robotstxt.RobotsTxtMiddleware": None,
-    _DOWNLOAD + "stats.DownloaderStats": _OURS + "stats.DownloaderStats",
+    _DOWNLOAD + "stats.DownloaderStats": _OURS + "sender.DownloaderStats",
     _DOWNLOAD + "redirect.RedirectMiddleware": _OURS + "internals.redirects.RedirectMiddleware",
     _DOWNLOAD + "cookies.CookiesMiddleware": _OURS + "cookies.CookiesMiddleware",
 }

@@ -3,8 +3,7 @@ import sys
 
 import pytest
 
-from webcrawl.errors import UserError
-from webcrawl.extraction.native import ParserError, guarded
+from webcrawl.errors import ParserError, UserError, guarded
 from webcrawl.extraction.page import Document, PageLimits
 from webcrawl.extraction.sniffing import sniff_kind
 

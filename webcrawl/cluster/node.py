@@ -12,9 +12,8 @@ from typing import Any, Protocol
 
 from webcrawl import clock
 from webcrawl.cluster.board import Board, Member, Watch
-from webcrawl.cluster.hub import Hub, HubUnavailableError
+from webcrawl.cluster.hub import Hub, HubUnavailableError, Retries
 from webcrawl.cluster.owned_shards import OwnedShards
-from webcrawl.cluster.retries import Retries
 from webcrawl.cluster.router import Router
 from webcrawl.errors import UserError
 from webcrawl.frontier.state import CrawlState

@@ -8,8 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from webcrawl import clock
-from webcrawl.cluster.hub import Hub
-from webcrawl.cluster.retries import Retries
+from webcrawl.cluster.hub import Hub, Retries
 from webcrawl.cluster.router import Router
 from webcrawl.frontier import keys
 from webcrawl.frontier.state import CrawlState

@@ -12,12 +12,11 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.retry import get_retry_request
 from scrapy.http import Response
-from scrapy.http.request import NO_CALLBACK
 
 from webcrawl import clock
 from webcrawl.components import internals
 from webcrawl.components.failures import unanswered
-from webcrawl.components.robots import IS_ROBOTS
+from webcrawl.components.robots import IS_ROBOTS, own_request
 from webcrawl.components.startup.opening import Configurable
 from webcrawl.exchange import Exchange
 from webcrawl.frontier.hosts import Host
@@ -48,16 +47,7 @@ NO_FILE_HANDLES, NO_NETWORK = "out of file handles", "no network"
 _REMIND_AFTER = 60
 #: After so many failures of proxies in a row, the whole pool is taken to be down.
 _MOST_DEAD_PROXIES = 16
-_PROBE_META = {
-    IS_PROBE: True,
-    "dont_obey_robotstxt": True,
-    "dont_redirect": True,
-    "dont_retry": True,
-    "dont_cache": True,
-    "verbatim_url": True,
-    "download_maxsize": 32 * 1024,
-    "download_keep_truncated": True,
-}
+_PROBE_BYTES = 32 * 1024
 #: What a probe takes from the request that it goes before, so that it is treated alike.
 _ROUTE = *internals.PROXY_KEYS, "bindaddress", "cookiejar", "download_handler", "download_timeout"
 _ABOUT_ONE_URL = b"If-", b"Content-", b"Range"
@@ -172,9 +162,7 @@ class Outages:
             return NO_FILE_HANDLES
         if host.health.failures < 2 or self._answered_at > host.health.failing_since:
             return None
-        others = [
-            url for name, url, via in self._answering if name != host.name and via == proxy
-        ]
+        others = [url for name, url, via in self._answering if name != host.name and via == proxy]
         if not others:
             return None
         if self._network_check is None or self._network_check.done():
@@ -243,7 +231,7 @@ def _failed(host: Host, url: str, cause: str, strike: float, visit: Visit | None
 
 
 def _probe(url: str, route: dict[str, Any]) -> Request:
-    return Request(url, NO_CALLBACK, dont_filter=True, meta={**route, **_PROBE_META})
+    return own_request(url, _PROBE_BYTES, {**route, IS_PROBE: True, "dont_cache": True})
 
 
 def _failure_in(result: Response | BaseException) -> str | None:

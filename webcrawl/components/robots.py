@@ -152,7 +152,7 @@ class Robots:
         return b""
 
     async def _get(self, url: str, meta: dict[str, Any]) -> Response:
-        request = Request(url, NO_CALLBACK, dont_filter=True, meta={**meta, **_META})
+        request = own_request(url, MAX_BYTES + 1, {**meta, IS_ROBOTS: True})
         try:
             return await self._crawler.engine.download_async(request)
         except Exception as error:
@@ -178,15 +178,12 @@ class Robots:
         return keys.ROBOTS + host.id + keys.digest(origin)
 
 
-_META = {
-    IS_ROBOTS: True,
-    "dont_obey_robotstxt": True,
-    "dont_redirect": True,
-    "dont_retry": True,
-    "verbatim_url": True,
-    "download_maxsize": MAX_BYTES + 1,
-    "download_keep_truncated": True,
-}
+def own_request(url: str, max_bytes: int, meta: dict[str, Any]) -> Request:
+    """For robots.txt or a probe: one try at this very URL, whatever the site's rules."""
+    flags = "dont_obey_robotstxt", "dont_redirect", "dont_retry", "verbatim_url"
+    limit = {"download_maxsize": max_bytes, "download_keep_truncated": True}
+    meta = meta | limit | dict.fromkeys(flags, True)
+    return Request(url, NO_CALLBACK, dont_filter=True, meta=meta)
 
 
 def product_token(user_agent: str) -> str:

@@ -6,13 +6,16 @@ import time
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
 from scrapy.http import Headers, Response
+from scrapy.utils.python import global_object_name
+from scrapy.utils.request import request_httprepr
 
 from webcrawl.cluster.team import Team
 from webcrawl.components.failures import OutcomeError, unanswered
 from webcrawl.components.internals.signals import has_receivers
 from webcrawl.components.meter import Meter
-from webcrawl.components.session import Session
+from webcrawl.components.session import Component, Session
 from webcrawl.components.startup.opening import Configurable
 from webcrawl.components.throttle import Booking, Throttle, note_answer
 from webcrawl.components.transport import Transport, exchange_of, scrapy_error
@@ -125,3 +128,19 @@ class Sender:
     def _signal(self, signal: object, **details: object) -> None:
         if has_receivers(self._crawler, signal):
             self._crawler.signals.send_catch_log(signal, spider=self._crawler.spider, **details)
+
+
+class DownloaderStats(Component):
+    """For an ordinary spider: those of Scrapy's statistics that `Sender` does not count."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        if not crawler.settings.getbool("DOWNLOADER_STATS"):
+            raise NotConfigured
+        self._count = crawler.stats.inc_value
+
+    def process_request(self, request: Request) -> None:
+        self._count(f"downloader/request_method_count/{request.method}")
+        self._count("downloader/request_bytes", len(request_httprepr(request)))
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        self._count(f"downloader/exception_type_count/{global_object_name(type(exception))}")

@@ -76,12 +76,7 @@ class Transport:
         call = Call(
             url=url.partition("#")[0],  # a rendered page's URL may keep its hash route
             method=request.method,
-            headers=[
-                name + b": " + value
-                for name, values in dict.items(request.headers)
-                if name.lower() != b"proxy-authorization"
-                for value in values
-            ],
+            headers=_lines(request.headers),
             body=request.body,
             addresses=addresses,
             proxy=proxy,
@@ -242,6 +237,9 @@ def exchange_of(request: Request, url: str, response: Response, sent_at: float) 
     )
 
 
+def _lines(headers: Headers) -> list[bytes]:
+    return [name + b": " + value for name, values in dict.items(headers) for value in values]
+
+
 def _head(first_line: str, headers: Headers) -> bytes:
-    lines = [name + b": " + value for name, values in headers.items() for value in values]
-    return b"\r\n".join([first_line.encode(), *lines, b"", b""])
+    return b"\r\n".join([first_line.encode(), *_lines(headers), b"", b""])

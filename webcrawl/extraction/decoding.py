@@ -10,7 +10,7 @@ from frostwork.encoding import (
     resolve_label,
 )
 
-from webcrawl.extraction.native import guarded
+from webcrawl.errors import guarded
 
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
 _NON_ASCII = re.compile(rb"[\x80-\xff]")

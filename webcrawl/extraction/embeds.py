@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from frostwork import Page
 
+from webcrawl.errors import guarded
 from webcrawl.extraction.markup import skeleton
-from webcrawl.extraction.native import guarded
 from webcrawl.extraction.nesting import MAX_TAGS
 
 _LONGEST_LABEL = 300

@@ -4,7 +4,7 @@ import re
 
 from resiliparse.parse.lang import detect_fast
 
-from webcrawl.extraction.native import guarded
+from webcrawl.errors import guarded
 
 _SAMPLE = 1000
 _LANGUAGE_TAG = re.compile(r"\s*([A-Za-z]{2,3})((?:[-_][A-Za-z0-9]{1,8}){0,4})\s*(?:,|\Z)")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from frostwork import Page
 
+from webcrawl.errors import guarded
 from webcrawl.extraction.directives import refresh_target
-from webcrawl.extraction.native import guarded
 from webcrawl.extraction.tokens import FLAGS, NAME_END, OPAQUE, TAG_REST
 
 # To read more from a page, add a selector here and a field to Markup. Each costs a few µs.

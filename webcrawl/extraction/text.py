@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 from resiliparse.extract.html2text import extract_plain_text
 
-from webcrawl.errors import UserError, require
+from webcrawl.errors import UserError, guarded, require
 from webcrawl.extraction import tokens
-from webcrawl.extraction.native import guarded
 from webcrawl.extraction.nesting import (
     BLOCKS,
     FORMATTING,

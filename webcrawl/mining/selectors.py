@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import frostwork
 from frostwork._frostwork import Plan, selector_terminals
 
-from webcrawl.extraction.native import guarded
+from webcrawl.errors import guarded
 from webcrawl.mining.context import Markup, PageTooCostlyError
 from webcrawl.mining.source import Source
 from webcrawl.mining.structured import markup_of

@@ -11,7 +11,7 @@ from typing import Any
 
 from frostwork import Page
 
-from webcrawl.extraction.native import guarded
+from webcrawl.errors import guarded
 from webcrawl.extraction.tokens import decode_entities
 from webcrawl.mining.context import Complain, Data, Markup, PageTooCostlyError
 

@@ -7,14 +7,17 @@ such as a sitemap or a page whose item is lost, is left for the next run to read
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from webcrawl.arguments import read_bounds
-from webcrawl.errors import UserError
+from webcrawl.defaults import DOWNLOAD_MAXSIZE
+from webcrawl.errors import ParserError, UserError
+from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.extraction.page import Document
 from webcrawl.features.media.embeds import embed_entries, wanted_kinds
 from webcrawl.features.revisits.comparison import signature_of
@@ -33,15 +36,17 @@ from webcrawl.frontier.records import (
 )
 from webcrawl.frontier.versions import GONE
 from webcrawl.lru import MB, LruDict, key_length
+from webcrawl.net.encodings import decode_body
 from webcrawl.outcome import COUNTED, Group, Outcome, by_cause
 from webcrawl.politeness.robots import RobotsRules
-from webcrawl.repair.pages import parse, read_archived
 from webcrawl.repair.sources import HAS_LINKS, IS_TARGET, Answer, Logged, Sources
 from webcrawl.repair.workers import AGAIN, Worker
 from webcrawl.seeds.reader import read_seeds
 from webcrawl.shards import spans_shards
 from webcrawl.storage.folder import Manifest
-from webcrawl.storage.links import PageLinks
+from webcrawl.storage.links import LinkLog, PageLinks
+from webcrawl.storage.outputs import Outputs
+from webcrawl.storage.warc import read_exchange
 from webcrawl.urls import host_of, origin_of, registered_domain
 
 _MOST_REDIRECTS = 20
@@ -242,3 +247,39 @@ def _record_without_item(entry: Entry, answer: Answer) -> UrlRecord:
     record.fetched_at, record.status = answer.date, answer.status
     record.archived, record.checksum = answer.archived.position, answer.archived.checksum
     return record
+
+
+def read_archived(folder: Path, position: WarcPosition | None) -> tuple[Exchange | None, bytes]:
+    """The exchange and its decoded body, if they can be had."""
+    if position:
+        with suppress(UserError):
+            exchange = read_exchange(folder, position, DOWNLOAD_MAXSIZE)
+            return exchange, decode_body(exchange, DOWNLOAD_MAXSIZE)[0]
+    return None, b""
+
+
+def parse(exchange: Exchange | None, body: bytes) -> Document | None:
+    if exchange:
+        refresh, tags = exchange.header(b"refresh"), exchange.headers.get(b"x-robots-tag", ())
+        with suppress(ParserError):
+            content_type = exchange.content_type
+            return Document(exchange.url, body, content_type, refresh=refresh, robots_tags=tags)
+    return None
+
+
+def log_links(
+    folder: Path, writer: str, lengths: dict[str, int], pages: Iterable[Logged]
+) -> tuple[dict[str, int], int]:
+    """Gives the writer's new lengths, and how many of the pages could not be read."""
+    unread = 0
+    with closing(Outputs(folder, writer, lengths)) as outputs:
+        log = LinkLog(outputs)
+        for logged in pages:
+            if page := parse(*read_archived(folder, logged.position)):
+                log.append(logged.url, page.links, page.link_texts)
+            else:
+                unread += 1
+        log.flush()
+        lengths = outputs.flush()
+        outputs.sync()
+    return lengths, unread

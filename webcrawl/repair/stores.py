@@ -17,8 +17,7 @@ from webcrawl.frontier import keys
 from webcrawl.frontier.records import State
 from webcrawl.frontier.versions import GONE
 from webcrawl.outcome import COUNTED, Outcome
-from webcrawl.repair.broad import BroadFrontier
-from webcrawl.repair.pages import log_links
+from webcrawl.repair.broad import BroadFrontier, log_links
 from webcrawl.repair.plan import Plan, WriterPlan
 from webcrawl.repair.sources import HAS_LINKS, Sources, document_in
 from webcrawl.repair.workers import Worker

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import argparse
 import asyncio
 import logging
+import shlex
+import shutil
 import sys
 from collections import deque
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
@@ -16,12 +20,13 @@ from scrapy.utils.log import get_scrapy_root_handler
 from webcrawl import clock
 from webcrawl.components.ending import ENDINGS, complain, why_nothing
 from webcrawl.components.failures import OutcomeError
+from webcrawl.components.internals import launch
 from webcrawl.components.run import Run
 from webcrawl.components.session import Component
-from webcrawl.components.startup import scrapyd_job
+from webcrawl.components.startup import saved_settings, scrapyd_job
+from webcrawl.components.startup.opening import Configurable, without_passwords
 from webcrawl.display import counted, printable
 from webcrawl.outcome import Group, Outcome, by_cause
-from webcrawl.terminal.carry_on import carry_on
 from webcrawl.terminal.summary import progress_line, summary_lines
 
 if TYPE_CHECKING:
@@ -173,3 +178,35 @@ class InspectionReport(Component):
         has_errors = any(cause.startswith("HTTP") for cause in by_cause(total.tally, Group.FAILED))
         if not (has_errors or by_cause(total.tally, Group.FETCHED)):
             logger.warning("Nothing was fetched: %s", why_nothing(total))
+
+
+def carry_on(crawler: Crawler, folder: Path) -> str:
+    """The command that goes on with a crawl, without seeds and settings that can be secret."""
+    place = f"CRAWL_DIR={folder}"
+    if launch.command_name() not in ("crawl", "runspider") or scrapyd_job.is_running():
+        return f"run it again with {place}"
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("-a", action="append", default=[])
+    parser.add_argument("-s", "--set", action="append", default=[])
+    program, typed = _command_line()
+    given, others = parser.parse_known_args(typed)
+    words = [*program, *others]
+    for argument in given.a:
+        if not (argument.startswith("seeds=") and isinstance(crawler.spider, Configurable)):
+            words += "-a", without_passwords(argument)
+    for setting in given.set:
+        name, _, value = setting.partition("=")
+        if name != "CRAWL_DIR" and not saved_settings.can_save(name, value):
+            shown = "***" if saved_settings.is_secret(name) else without_passwords(value, "//***@")
+            words += "-s", f"{name}={shown}"
+    return shlex.join([*words, "-s", place])
+
+
+def _command_line() -> tuple[list[str], list[str]]:
+    """The program as its user would name it, and its words. Scrapy has taken one out of argv."""
+    words = sys.orig_argv
+    start = words.index(launch.command_name() or "")
+    script = Path(words[start - 1])
+    if start == 2 and script.name in ("webcrawl", "scrapy"):
+        return [script.name if shutil.which(script.name) == str(script) else str(script)], words[2:]
+    return words[:start], words[start:]

@@ -7,7 +7,7 @@ import pytest
 from webcrawl.extraction.page import Document
 from webcrawl.features.forms.inputs import Kind, search_form
 from webcrawl.features.forms.markup import action_of, charset_of, read_forms
-from webcrawl.features.forms.results import Search, furniture_of, read_results
+from webcrawl.features.forms.results import Search, boilerplate_of, read_results
 from webcrawl.features.forms.safety import refusal
 from webcrawl.features.forms.words import NEXT
 
@@ -152,7 +152,7 @@ FRAME = "<ul><li><a href=/>Home page</a><li><a href=/a>About us</a><li>Open dail
 def results(main, word="tea"):
     url = f"http://site.example/find?q={word}"
     document = Document(url, FRAME.format(main).encode(), "text/html; charset=utf-8")
-    search = Search(url, 1, {"q"}, [word], furniture_of(FRAME.format("")), NEXT.within)
+    search = Search(url, 1, {"q"}, [word], boilerplate_of(FRAME.format("")), NEXT.within)
     return read_results(document.html, document.resolve, search)
 
 

@@ -18,10 +18,9 @@ from webcrawl.features.revisits.change_rates import (
     typical_rate,
     with_hints,
 )
-from webcrawl.features.revisits.due_queue import DueQueue
 from webcrawl.features.revisits.freshness import Census, Planner
 from webcrawl.features.revisits.plan import RevisitPlan
-from webcrawl.features.revisits.records import Tracked
+from webcrawl.features.revisits.records import DueQueue, Tracked
 from webcrawl.features.revisits.terms import Terms, read_terms
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import Signature, State, UrlRecord, encode

@@ -32,7 +32,7 @@ class Found(Struct, array_like=True):
     via: bytes
     words: list[str] = []
     #: Hashes of its page's text, which is boilerplate on the result pages.
-    furniture: list[int] = []
+    boilerplate: list[int] = []
 
     @property
     def host_id(self) -> bytes:

@@ -55,7 +55,7 @@ class Search(NamedTuple):
     #: The names of the form's inputs, and the words that were typed.
     names: Collection[str]
     typed: Collection[str]
-    #: As `furniture_of` gives it.
+    #: As `boilerplate_of` gives it.
     boilerplate: Collection[int]
     is_next_label: Callable[[str], bool]
     #: The layout of earlier results, by which a list of only one or two is recognised.
@@ -72,7 +72,7 @@ def _text_hash(piece: str) -> int:
     return xxh32_intdigest(piece.strip().encode())
 
 
-def furniture_of(html: str) -> list[int]:
+def boilerplate_of(html: str) -> list[int]:
     """Hashes of the pieces of text on a form's page. Result pages repeat them as boilerplate."""
     root = _parse(html)
     etree.strip_elements(root, *_NEVER_RECORDS, with_tail=False)

@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
+from webcrawl.errors import ParserError
 from webcrawl.exchange import Exchange, Original, WarcPosition
-from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.extraction.soft404 import is_soft_404
@@ -92,11 +92,8 @@ class Comparer:
         if exchange.status == 304:
             fits = self._archive.has(record.archived)
         else:
-            earlier, encoding = (
-                self._archive.read(record.archived, 0),
-                exchange.header(b"content-encoding"),
-            )
-            fits = earlier is not None and earlier.header(b"content-encoding") == encoding
+            earlier, name = self._archive.read(record.archived, 0), b"content-encoding"
+            fits = earlier is not None and earlier.header(name) == exchange.header(name)
         return Original(record.archived, record.checksum, record.fetched_at) if fits else None
 
     def compare(self, tracked: Tracked, exchange: Exchange, checksum: bytes = b"") -> Finding:
@@ -143,7 +140,6 @@ class Comparer:
             add_substance(before, earlier, decode_body(earlier, self._max_size)[0])
         same_text = bool(signature.text) and signature.text == before.text
         if signature.substance == before.substance if before.substance else same_text:
-            return Finding(
-                UNCHANGED, signature, tuple(leads) if signature.leads != before.leads else ()
-            )
+            new_leads = tuple(leads) if signature.leads != before.leads else ()
+            return Finding(UNCHANGED, signature, new_leads)
         return None

@@ -14,8 +14,8 @@ from scrapy.http import Response
 from webcrawl import clock
 from webcrawl.components.responses import location_of
 from webcrawl.components.seeded import SeededSpider, provenance
+from webcrawl.errors import ParserError
 from webcrawl.exchange import Exchange, Original
-from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
 from webcrawl.features.base import Feature, Output
 from webcrawl.features.revisits.comparison import (

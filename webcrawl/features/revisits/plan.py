@@ -14,9 +14,8 @@ from typing import Any
 from msgspec import Struct, msgpack
 
 from webcrawl.features.revisits.change_rates import DAY, SiteRates, typical_rate, with_hints
-from webcrawl.features.revisits.due_queue import DueQueue
 from webcrawl.features.revisits.freshness import Census, Planner, learn, tier_of
-from webcrawl.features.revisits.records import Tracked, decode_tracked, tracked_key
+from webcrawl.features.revisits.records import DueQueue, Tracked, decode_tracked, tracked_key
 from webcrawl.features.revisits.terms import Terms
 from webcrawl.frontier import keys
 from webcrawl.frontier.records import (

@@ -84,11 +84,11 @@ class Submitter:
         self._site_words.keep(host.id, mixed[:_WORDS_PER_HOST])
         visit.deferred.append(partial(self._give_words, host.id, words))
         if wanted:
-            from webcrawl.features.forms.results import furniture_of
+            from webcrawl.features.forms.results import boilerplate_of
 
-            furniture = furniture_of(document.html)
+            boilerplate = boilerplate_of(document.html)
             for found in wanted:
-                found.words, found.furniture = mixed, furniture
+                found.words, found.boilerplate = mixed, boilerplate
                 visit.deferred.append(partial(self._start, host.id, found))
 
     def _give_words(self, host_id: bytes, words: list[str]) -> None:
@@ -198,7 +198,7 @@ class Submitter:
             submission.page,
             {field.name for field in form.inputs},
             [v for n, v in submission.query.items() if form.inputs[n].kind is not Kind.MENU],
-            found.furniture,
+            found.boilerplate,
             form_words.NEXT.within,
             survey.layout if survey else "",
         )

@@ -23,7 +23,7 @@ from webcrawl.components.responses import body_of, header, start_of
 from webcrawl.components.session import Session
 from webcrawl.extraction.file_formats import IMAGES, OTHER, other_format, sniff_media
 from webcrawl.extraction.sniffing import sniff_kind
-from webcrawl.features.media.components.file_requests import StoppedError, fetch_file
+from webcrawl.features.media.components.downloads import StoppedError, fetch_file
 from webcrawl.features.media.components.processing import DownloadedFile, FileProcessor
 from webcrawl.frontier import keys
 from webcrawl.lru import MB, LruDict, size_of

@@ -12,7 +12,7 @@ from scrapy.exceptions import DropItem
 from webcrawl.components.failures import OutcomeError
 from webcrawl.components.session import Component
 from webcrawl.features.media.components.attachments import Attachments
-from webcrawl.features.media.components.file_requests import StoppedError
+from webcrawl.features.media.components.downloads import StoppedError
 from webcrawl.features.media.components.processing import DownloadedFile
 from webcrawl.frontier.visit import Visit
 from webcrawl.items import DocumentItem, MediaItem

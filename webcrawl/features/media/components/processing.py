@@ -19,8 +19,7 @@ from webcrawl.components.file_sink import size_limits
 from webcrawl.components.session import Session
 from webcrawl.errors import UserError
 from webcrawl.extraction.file_formats import HLS, IMAGES, OTHER, Format
-from webcrawl.features.media.components.file_requests import StoppedError
-from webcrawl.features.media.components.streams import gather_stream
+from webcrawl.features.media.components.downloads import StoppedError, gather_stream
 from webcrawl.features.media.decoders.jobs import Description, Job
 from webcrawl.features.media.decoders.pool import DecoderPool, Limits
 from webcrawl.features.media.store import FileStore

@@ -9,8 +9,8 @@ import re
 from contextlib import suppress
 
 from webcrawl.components.session import Session
+from webcrawl.errors import ParserError
 from webcrawl.exchange import WarcPosition
-from webcrawl.extraction.native import ParserError
 from webcrawl.extraction.page import Document
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.frontier.records import Entry, State, UrlRecord

@@ -1,10 +1,10 @@
-"""Fetch an HLS stream's segments through the crawler, and lay them out for a decoder to join."""
+"""Fetches for an item, outside the scheduler but on the host's clock: a file, or an HLS stream."""
 
 from __future__ import annotations
 
 import asyncio
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from functools import partial
 from hashlib import file_digest
@@ -12,24 +12,57 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+from scrapy.http.request import NO_CALLBACK
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from webcrawl.components import internals
-from webcrawl.components.failures import OutcomeError
+from webcrawl.components.failures import OutcomeError, judge_error, judge_status
+from webcrawl.components.file_sink import KEEP
 from webcrawl.components.responses import body_of, start_of
 from webcrawl.components.session import Session
 from webcrawl.extraction.file_formats import KINDS, OTHER
 from webcrawl.extraction.sniffing import sniff_kind
 from webcrawl.features.media import hls
-from webcrawl.features.media.components.file_requests import StoppedError, fetch_file
 from webcrawl.frontier import keys
 from webcrawl.outcome import Group, Outcome
 from webcrawl.storage.disk import read_pieces
 from webcrawl.storage.partials import key_of
 
 _turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+
+
+class StoppedError(Exception):
+    """The crawl is stopping. Whatever needed the file has to run again."""
+
+
+async def fetch_file(
+    crawler: Crawler,
+    url: str,
+    kinds: Collection[str],
+    referrer: str | None = None,
+    **meta: Any,
+) -> Response:
+    """A whole answer with status 200. Raises OutcomeError or StoppedError."""
+    headers = {"Accept": "*/*", "Accept-Encoding": "identity"}
+    if referrer:
+        headers["Referer"] = referrer
+    # What a page embeds is part of it, wherever it is served from.
+    meta |= {KEEP: list(kinds), "allow_offsite": True, "download_keep_truncated": False}
+    request = Request(url, NO_CALLBACK, headers=headers, meta={**meta, "verbatim_url": True})
+    try:
+        response = await crawler.engine.download_async(request)
+    except (Exception, asyncio.CancelledError) as error:
+        if internals.is_closing(crawler.engine):
+            raise StoppedError from None
+        if not isinstance(error, Exception):
+            raise
+        raise OutcomeError(*judge_error(error)) from error
+    if response.status != 200:
+        raise OutcomeError(Outcome.http_error(response.status), judge_status(response.status)[1])
+    return response
 
 
 @asynccontextmanager
@@ -50,6 +83,8 @@ async def gather_stream(
 
 
 class _Stream:
+    """Fetches a stream's segments, and lays them out for a decoder to join."""
+
     def __init__(self, crawler: Crawler, url: str, limit: int) -> None:
         self._crawler, self._url, self._room = crawler, url, limit
         self._session = Session.of(crawler)
