@@ -8,12 +8,14 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TextIO, TypeVar
 from xml.etree import ElementTree
 
 import msgspec
+from xxhash import xxh3_64_hexdigest, xxh3_128_intdigest
 
 from webcrawl.storage.spreadsheet import Table, cell, cells
 
@@ -73,6 +75,20 @@ class Format(ABC, Generic[Record]):
 
     @abstractmethod
     def write(self, file: TextIO, records: Iterable[Record], scratch: Path) -> None: ...
+
+    def fingerprint(self, record: Record) -> int:
+        return xxh3_128_intdigest(self.key(record).encode())
+
+    def identity(self, record: Record) -> str:
+        """By its URL if it has one: an item that is made again may differ in time or position."""
+        name, url = dict(self.layout.fields).get("url", "url"), None
+        if isinstance(record, ElementTree.Element):
+            url = next((part.text for part in record if part.tag == name), None)
+        else:
+            with suppress(ValueError, TypeError, RecursionError):
+                fields: Any = json.loads(record) if isinstance(record, str) else record
+                url = dict(fields).get(name)
+        return xxh3_64_hexdigest((ascii(url) if url else self.key(record)).encode())
 
     def _item(self, line: bytes) -> dict[str, Any]:
         item: dict[str, Any] = msgspec.json.decode(line)

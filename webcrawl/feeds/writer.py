@@ -21,13 +21,13 @@ from typing import IO, Any
 
 import msgspec
 from msgspec.structs import replace
+from scrapy.extensions.postprocessing import PostProcessingManager
 from scrapy.utils.misc import load_object
 from xxhash import xxh3_64_hexdigest
 
 from webcrawl.errors import UserError
 from webcrawl.feeds.formats import Format, JsonLines, Layout
 from webcrawl.feeds.options import DECOMPRESSORS, FeedOptions
-from webcrawl.feeds.orphans import find_orphans, fingerprint, unmatched
 from webcrawl.feeds.state import Contents, Stamp, State
 from webcrawl.storage.disk import sync_data, sync_folder
 from webcrawl.storage.itemlog import item_lengths, iter_blocks, iter_lines
@@ -142,16 +142,22 @@ class Feed:
         return map(JsonLines(contents.layout).render_block, blocks)
 
     def _with_orphans(self, contents: Contents) -> Contents:
+        """Find the records whose lines the log has lost, which a recrawl must not repeat."""
         form, lines = self._kind(contents.layout), iter_lines(self._folder, contents.lengths)
-        most = contents.lost + sum(contents.orphans.values())
-        orphans = find_orphans(form, self._records(form), lines, most)
-        return replace(contents, lost=0, orphans=orphans)
+        logged = Counter(form.fingerprint(form.render(line)) for line in lines)
+        unlogged = (r for r in self._records(form) if not _take(logged, form.fingerprint(r)))
+        # Only the last ones can be this crawl's. Any before them are other crawls'.
+        last = deque(map(form.identity, unlogged), contents.lost + sum(contents.orphans.values()))
+        return replace(contents, lost=0, orphans=Counter(last))
 
     def _new_lines(
         self, lengths: dict[str, int], contents: Contents, orphans: Counter[str]
     ) -> Iterator[bytes]:
-        lines = iter_lines(self._folder, lengths, contents.lengths)
-        return unmatched(self._kind(contents.layout), lines, orphans)
+        """Those that the file lacks. Each line that is left out uses up one of `orphans`."""
+        form = self._kind(contents.layout)
+        for line in iter_lines(self._folder, lengths, contents.lengths):
+            if not (orphans and _take(orphans, form.identity(form.render(line)))):
+                yield line
 
     def _advanced(self, contents: Contents, lengths: dict[str, int], stamp: Stamp) -> Contents:
         """`contents`, once the log up to `lengths` has been added."""
@@ -190,14 +196,11 @@ class Feed:
             # Someone edited or replaced the file, so look for each item that it used to hold.
             found: Counter[int] = Counter()
             for record in self._records(form):
-                found[fingerprint(form, record)] += 1
+                found[form.fingerprint(record)] += 1
                 yield record
             earlier = self._kind(kept.layout)
             for line in iter_lines(self._folder, kept.lengths):
-                key = fingerprint(earlier, earlier.render(line))
-                if found[key]:
-                    found[key] -= 1
-                else:
+                if not _take(found, earlier.fingerprint(earlier.render(line))):
                     yield form.render(line)
         yield from map(form.render, self._new_lines(lengths, kept, Counter(kept.orphans)))
 
@@ -218,8 +221,9 @@ class Feed:
     def _open_draft(self, form: Format[Any]) -> Iterator[io.TextIOWrapper]:
         with ExitStack() as stack:
             stream: Any = stack.enter_context(self._create_draft())
+            # A manager for each plugin, since a manager closes only the first of its own.
             for plugin in reversed(self._plugins):
-                stream = stack.enter_context(_Plugin(plugin(stream, self._options)))
+                stream = stack.enter_context(PostProcessingManager([plugin], stream, self._options))
             text = io.TextIOWrapper(stream, form.encoding, form.errors, newline="")
             yield stack.enter_context(text)
 
@@ -294,23 +298,11 @@ class Feed:
             os.close(descriptor)
 
 
-class _Plugin(io.BufferedIOBase):
-    """One of Scrapy's compressors as a file. Closing it leaves the file beneath open."""
-
-    def __init__(self, plugin: Any) -> None:
-        self._plugin = plugin
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._plugin.write(data)
-        return len(data)
-
-    def close(self) -> None:
-        if not self.closed:
-            super().close()
-            self._plugin.close()
+def _take(counts: Counter[Any], key: object) -> bool:
+    """Count `key` once less. False if none was left."""
+    if is_left := counts[key] > 0:
+        counts[key] -= 1
+    return is_left
 
 
 def _without_torn_start(found: bytes, expected: bytes) -> bytes:
