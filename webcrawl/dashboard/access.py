@@ -68,7 +68,7 @@ def require_token(token: str, refuse: Callable[[], web.Response]) -> Middleware:
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        # Browsers share cookies among ports. The port is the browser's, which a tunnel changes.
+        # Browsers share cookies among ports, so the name has the port that the browser asked for.
         cookie = f"webcrawl-{request.host.rpartition(']')[2].partition(':')[2] or 80}"
         is_public = request.match_info.route.name == "static"
         if not is_right(request.query.get("token", "")):

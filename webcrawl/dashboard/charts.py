@@ -11,7 +11,7 @@ from pathlib import Path
 from webcrawl.dashboard import text
 from webcrawl.storage import series
 
-#: The spans of time that can be chosen, in seconds. Each stays within the reach of a ring.
+#: The spans of time that can be chosen, in seconds. Each fits in one ring buffer of `series`.
 SPANS = {"10 min": 600, "2 hours": 7000, "Day": 86_000, "Week": 604_800, "All": math.inf}
 _MOST_POINTS = 150
 _Point = dict[str, float]
@@ -29,7 +29,7 @@ class Window:
     @classmethod
     def read(cls, paths: Sequence[Path], start: float, end: float, *, live: bool) -> Window:
         step = series.step_for(end - start)
-        if live:  # otherwise the last point would jump about, being made of a moment
+        if live:  # a last point that covers only an instant would jump about
             end -= end % min(step, 10)
         start = max(start, end - step * (series.SLOTS - 1))
         width = step * max(math.ceil((end - start) / step / _MOST_POINTS), 1)

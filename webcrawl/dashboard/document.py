@@ -8,7 +8,7 @@ from typing import Any
 
 from webcrawl.dashboard import text
 from webcrawl.dashboard.folders import Folders, Totals
-from webcrawl.dashboard.query import Query
+from webcrawl.dashboard.views import Query
 from webcrawl.errors import UserError
 from webcrawl.extraction.changes import changed_passages
 from webcrawl.frontier.versions import FAILED, UNCHANGED, Timeline

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    #: "running", "stopped" or "finished".
+    #: "running", "failed", "stopped", "incomplete" or "finished".
     state: str
     status: Status
     #: Each with the name of its folder.

@@ -17,7 +17,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from webcrawl.dashboard import access, document, text, views
 from webcrawl.dashboard.files import Files
 from webcrawl.dashboard.folders import Folders, Totals
-from webcrawl.dashboard.query import Query
+from webcrawl.dashboard.views import Query
 from webcrawl.errors import UserError
 from webcrawl.outcome import by_cause
 from webcrawl.reading import Crawl
@@ -61,41 +61,28 @@ class Dashboard:
         ask_for_token = access.require_token(self._token, locked)
         app = web.Application(middlewares=[access.refuse_other_sites, ask_for_token])
         app.on_response_prepare.append(access.add_headers)
-        for path in _VIEWS:
-            app.router.add_get(path, partial(self._in_thread, self._page))
-        app.router.add_get("/source", partial(self._in_thread, self._source))
+        for path in *_VIEWS, "/source":
+            app.router.add_get(path, self._handle)
         app.router.add_get("/stored/{folder}/{name:.+}", self._files.serve)
         app.router.add_get("/static/{name}", _static, name="static")
         return app
 
-    @staticmethod
-    async def _in_thread(
-        answer: Callable[[Query], web.Response], request: web.Request
-    ) -> web.Response:
+    async def _handle(self, request: web.Request) -> web.Response:
         query = Query(request.path, dict(request.query), "X-Refresh" not in request.headers)
-        return await asyncio.to_thread(answer, query)
+        return await asyncio.to_thread(self._answer, query)
 
-    def _page(self, query: Query) -> web.Response:
-        view, totals = _VIEWS[query.path], None
+    def _answer(self, query: Query) -> web.Response:
+        totals = None
         try:
-            totals = self._folders.totals()
+            if query.path == "/source":
+                body = document.source(self._folders, query).encode(errors="replace")
+                return web.Response(body=body, content_type="text/plain", charset="utf-8")
+            view, totals = _VIEWS[query.path], self._folders.totals()
             variables = view(self._folders, totals, query)
         except (UserError, OSError) as error:
-            return self._error(query, totals, error)
+            status = 400 if isinstance(error, UserError) else 500
+            return self._render("error", query, totals, {"error": error}, status)
         return self._render(view.__name__, query, totals, variables)
-
-    def _source(self, query: Query) -> web.Response:
-        try:
-            source = document.source(self._folders, query)
-        except (UserError, OSError) as error:
-            return self._error(query, None, error)
-        return web.Response(
-            body=source.encode(errors="replace"), content_type="text/plain", charset="utf-8"
-        )
-
-    def _error(self, query: Query, totals: Totals | None, error: Exception) -> web.Response:
-        status = 400 if isinstance(error, UserError) else 500
-        return self._render("error", query, totals, {"error": error}, status)
 
     def _render(
         self,
@@ -137,7 +124,7 @@ def listen(port: int | None) -> socket.socket:
 
 def serve(crawl: Crawl, listener: socket.socket, token: str) -> None:
     """Until SIGINT or SIGTERM."""
-    # A view gives up the interpreter at each read, and must get it back soon from long work.
+    # A view releases the GIL at each read, and must soon get it back from a busy thread.
     sys.setswitchinterval(0.0005)
     web.run_app(
         Dashboard(crawl, token).application(),

@@ -51,7 +51,7 @@ def moment(when: float | str, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
 
 
 def direction(text: str) -> str:
-    """By most words. A browser goes by the first letter, and Persian often starts in Latin."""
+    """That of most words. A browser goes by the first letter, often Latin in Persian text."""
     words = text[:_LETTERS_JUDGED].split()
     kinds = Counter(unicodedata.bidirectional(word[len(word) // 2]) for word in words)
     leftward = kinds["AL"] + kinds["R"]
@@ -59,7 +59,7 @@ def direction(text: str) -> str:
 
 
 def url_parts(url: str) -> list[str]:
-    """Each is set on its own, or the Persian segments of a path would swap places."""
+    """For a page to show each in isolation, or a path's Persian segments would swap places."""
     has_path = re.match(r"https?://[^/]+/", url)
     return _URL_DELIMITER.split(readable(public(url) if has_path else url))
 

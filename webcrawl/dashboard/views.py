@@ -5,13 +5,15 @@ A page whose variables include a true `live` refreshes itself.
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from math import ceil
 from typing import Any
+from urllib.parse import urlencode
 
 from webcrawl.dashboard.charts import SPANS, Window, charts
 from webcrawl.dashboard.folders import Folders, Totals
 from webcrawl.dashboard.hosts import COLUMNS
-from webcrawl.dashboard.query import Query
 from webcrawl.errors import UserError
 from webcrawl.outcome import by_cause
 from webcrawl.seeds.typed_urls import to_url
@@ -20,10 +22,40 @@ from webcrawl.storage.failures import latest_failures
 Variables = dict[str, Any]
 
 _HOSTS_A_PAGE, _RESULTS_A_PAGE, _FILES_A_PAGE = 50, 10, 48
-#: A later page of a ranking costs more, and filters are the way to what lies beyond these.
+#: Each later page of a ranking costs more, so results past this many pages need a filter.
 _RANKED_PAGES = 100
+_LAST_PAGE = 100_000
 #: The charts wait this many seconds for the worker that commits last.
 _LAG = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """What a request asks for."""
+
+    path: str
+    values: Mapping[str, str]
+    #: False when an open page is refreshing itself.
+    eager: bool
+
+    def text(self, name: str) -> str:
+        return self.values.get(name, "").strip()
+
+    def choice(self, name: str, choices: Collection[str], default: str) -> str:
+        if (value := self.text(name) or default) not in choices:
+            raise UserError(f"{name} must be one of {', '.join(choices)}")
+        return value
+
+    def page(self, last: int = _LAST_PAGE) -> int:
+        given = self.text("page") or "1"
+        if not (given.isdecimal() and len(given) < 10 and 1 <= int(given) <= last):
+            raise UserError(f"page must be a number from 1 to {last:,}")
+        return int(given)
+
+    def link(self, **changes: object) -> str:
+        """This view with other values, and on its first page unless told otherwise."""
+        values = {**self.values, "page": None, **changes}
+        return f"{self.path}?{urlencode({k: v for k, v in values.items() if v})}"
 
 
 def _paging(page: int, count: int, size: int, most: float = float("inf")) -> Variables:
