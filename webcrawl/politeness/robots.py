@@ -3,7 +3,6 @@
 import codecs
 import math
 import re
-from dataclasses import dataclass, field
 
 from webcrawl.lru import size_of
 from webcrawl.politeness.robots_paths import PathPatterns, path_of
@@ -28,16 +27,6 @@ _PRODUCT_TOKEN = re.compile(rb"\*(?!\S)|[a-z_-]*")
 _WORD = re.compile(rb"[\w-]*")
 
 
-@dataclass
-class _Group:
-    """The merged records of all the groups that name one agent."""
-
-    named: bool = False
-    #: The stretches of the file that hold its rules.
-    texts: list[bytes] = field(default_factory=list)
-    delay: float = 0.0
-
-
 class RobotsRules:
     """The rules for `agent`, a product token such as "webcrawl"."""
 
@@ -46,12 +35,9 @@ class RobotsRules:
     def __init__(self, body: bytes, agent: str) -> None:
         text = _lines(body)
         sections = _HEADING.split(text)
-        group = _group_for(agent.lower().encode(), sections)
-        if not group.named:
-            group = _group_for(b"*", sections)
-        self.crawl_delay = group.delay
+        group = _group_for(agent.lower().encode(), sections) or _group_for(b"*", sections)
+        rules, self.crawl_delay = group or (b"", 0.0)
         self.sitemaps = [value.decode(errors="replace") for value in _values(_SITEMAP, text)]
-        rules = b"".join(group.texts)
         allowed = _values(_ALLOW, rules)
         # As for Google, a folder is allowed along with its index page.
         allowed += [path[:-10] + b"$" for path in allowed if path.endswith(b"/index.html")]
@@ -87,26 +73,25 @@ def _values(record: re.Pattern[bytes], text: bytes) -> list[bytes]:
     return list(filter(None, map(bytes.strip, record.findall(text))))
 
 
-def _group_for(token: bytes, sections: list[bytes]) -> _Group:
-    """`sections` is the file, split at `_HEADING`."""
-    group = _Group()
+def _group_for(token: bytes, sections: list[bytes]) -> tuple[bytes, float] | None:
+    """The rules and delay of all groups that name `token`, in a file split at `_HEADING`."""
+    texts, delay = [], 0.0
     takes_rules = takes_delay = after_rule = after_agent = False
     for agent, value, text in zip(sections[1::4], sections[3::4], sections[4::4], strict=True):
         if agent:
             named = _names_agent(value.strip().lower(), token)
-            group.named |= named
             # Only a rule ends a list of agents (section 2.2.4), but a delay is meant for the
             # agents just above it.
             takes_rules = named or (takes_rules and not after_rule)
             takes_delay = named or (takes_delay and after_agent)
             after_rule = False
         elif takes_delay:
-            group.delay = max(group.delay, _seconds(value))
+            delay = max(delay, _seconds(value))
         has_rule = bool(_DISALLOW.search(text) or _ALLOW.search(text))
         after_rule, after_agent = after_rule or has_rule, bool(agent) and not has_rule
         if takes_rules:
-            group.texts.append(text)
-    return group
+            texts.append(text)
+    return (b"".join(texts), delay) if texts else None
 
 
 def _names_agent(value: bytes, token: bytes) -> bool:

@@ -147,21 +147,23 @@ class Copies:
         """The place of an item among `items`, the id of a watch, and what it found."""
         for place, item in enumerate(items if self._originals else ()):
             data = letters(text := f"{body_of(item)}\n{item.title}")
-            if not (suspects := self._suspects(data)):
+            if not (candidates := self._candidates(data)):
                 continue
-            document = _Document(text, data, *self._sifted(_grams(data, 1)))
-            for watch_id in suspects:
+            document = _Document(text, data, *self._prefiltered(_grams(data, 1)))
+            for watch_id in candidates:
                 original = self._originals[watch_id]
                 finding = _finding(document, original)
                 if finding and not any(map(set(document_tags(item)).issuperset, original.allowed)):
                     yield place, watch_id, finding
 
-    def _sifted(self, grams: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
+    def _prefiltered(
+        self, grams: NDArray[np.uint64]
+    ) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
         kept = np.flatnonzero(self._maybe.take((grams >> self._shift).view(np.int64)))
         return kept, grams[kept]
 
-    def _suspects(self, data: bytes) -> list[int]:
-        probes = np.unique(self._sifted(_grams(data, _STEP))[1])
+    def _candidates(self, data: bytes) -> list[int]:
+        probes = np.unique(self._prefiltered(_grams(data, _STEP))[1])
         starts, ends = self._grams.searchsorted(probes), self._grams.searchsorted(probes, "right")
         if not (found := np.flatnonzero(starts < ends)).size:
             return []

@@ -38,7 +38,7 @@ class Route(NamedTuple):
 class Finding(NamedTuple):
     """What a query or a text has found in a document."""
 
-    #: Numbers that stand for the passages, wherever in the document they are.
+    #: Identify the passages found, and stay the same if those move within the document.
     marks: set[int]
     #: How many marks must be new for an alert.
     least: int
@@ -60,10 +60,6 @@ class Alert(Struct, kw_only=True):
     #: The passages as plain text, a line each.
     snippet: str
     passages: list[Passage]
-
-
-def plain(passage: Passage) -> str:
-    return "".join(bracketed(role, text) for role, text in passage)
 
 
 def bracketed(role: str, text: str) -> str:

@@ -4,31 +4,47 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import starmap
 from typing import NamedTuple
 from uuid import UUID, uuid5
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
-from webcrawl.display import printable, public, timestamp
+from webcrawl.display import counted, printable, public, timestamp
 from webcrawl.errors import UserError
+from webcrawl.extraction.changes import changed_passages
 from webcrawl.reading import Crawl, Cursor, Item
 from webcrawl.reading.catalogue import url_key
 from webcrawl.reading.sources import Line
-from webcrawl.urls import normalize
+from webcrawl.search.schema import body_of
+from webcrawl.urls import canonical, normalize
 from webcrawl.watching.copies import Copies
-from webcrawl.watching.pages import Version, compare, loose_url
 from webcrawl.watching.queries import Queries
-from webcrawl.watching.records import Alert, Finding, Passage, Watch, plain
+from webcrawl.watching.records import Alert, Finding, Passage, Watch, bracketed
 from webcrawl.watching.store import Store
 
 _BATCH_ITEMS, _BATCH_BYTES = 2000, 16 << 20
-_LONGEST_TITLE = 200
+_LONGEST_TITLE, _LONGEST_OPENING, _CHANGES_SHOWN = 200, 300, 10
 _EVENTS = {"query": "match", "text": "copy"}
 
 
 class _Entry(NamedTuple):
     line: Line
     item: Item
+
+
+class Version(Struct):
+    """A document as a watch last saw it. One that is gone keeps its last text."""
+
+    fetched_at: str
+    text: str
+    gone: bool = False
+
+    @classmethod
+    def of(cls, item: Item) -> Version:
+        body = body_of(item)
+        text = body if body.startswith(item.title) else f"{item.title}\n{body}"
+        return cls(item.string("fetched_at"), text, item.gone)
 
 
 class Scanner:
@@ -39,7 +55,7 @@ class Scanner:
         self._watches: dict[int, Watch] = {}
         self._finders: list[Queries | Copies] = []
         self._by_url: dict[str, set[int]] = {}
-        # Of the batch in hand.
+        # These two belong to the batch that is being scanned.
         self._cursors: dict[int, Cursor] = {}
         self._memories: dict[tuple[int, int], bytes] = {}
 
@@ -61,7 +77,7 @@ class Scanner:
 
     def _load(self) -> None:
         listings = self._store.listings()
-        self._watches = {one.id: one.watch for one in listings if one.id in self._cursors}
+        self._watches = {key: watch for key, watch, _ in listings if key in self._cursors}
         self._cursors = {watch_id: self._cursors[watch_id] for watch_id in self._watches}
         kinds: dict[str, dict[int, Watch]] = defaultdict(dict)
         for watch_id, watch in self._watches.items():
@@ -70,10 +86,10 @@ class Scanner:
         self._by_url = {}
         for watch_id, watch in kinds["url"].items():
             for url in watch.subject.split():
-                self._by_url.setdefault(loose_url(url), set()).add(watch_id)
+                self._by_url.setdefault(_loose_url(url), set()).add(watch_id)
 
     def _read(self) -> tuple[list[_Entry], dict[str, int]]:
-        """From the place of the watch that is furthest behind."""
+        """A batch, from the cursor that is furthest behind, and how far it got in each file."""
         entries: list[_Entry] = []
         reached: dict[str, int] = {}
         if not (cursors := self._cursors.values()):
@@ -103,13 +119,13 @@ class Scanner:
     def _changes(self, entries: Sequence[_Entry]) -> Iterator[Alert]:
         for entry in entries if self._by_url else ():
             item = entry.item
-            for watch_id in sorted(self._by_url.get(loose_url(item.url), ())):
+            for watch_id in sorted(self._by_url.get(_loose_url(item.url), ())):
                 if item.kind == "item" or not self._is_new_to(watch_id, entry):
                     continue
                 last, now = self._last_version(watch_id, item), Version.of(item)
                 if last and now.fetched_at < last.fetched_at:
                     continue
-                yield self._alert(watch_id, entry, *compare(last, item, now))
+                yield self._alert(watch_id, entry, *_compare(last, item, now))
                 if last and now.gone:
                     now.text = last.text
                 self._memories[watch_id, url_key(item.url)] = msgpack.encode(now)
@@ -194,6 +210,31 @@ class Scanner:
             fetched_at=item.string("fetched_at") or None,
             raised_at=timestamp(),
             summary=printable(summary),
-            snippet="\n".join(map(plain, passages)),
+            snippet="\n".join("".join(starmap(bracketed, one)) for one in passages),
             passages=passages,
         )
+
+
+def _loose_url(url: str) -> str:
+    """The same for the spellings that sites redirect between: scheme, www. and a closing slash."""
+    path, mark, query = canonical(url).partition("://")[2].partition("?")
+    return path.removeprefix("www.").rstrip("/") + mark + query
+
+
+def _compare(last: Version | None, item: Item, now: Version) -> tuple[str, str, list[Passage]]:
+    """The event, its summary, and the passages to show."""
+    if item.gone:
+        status = item.fields.get("status")
+        return "gone", f"It {'has moved' if status in (301, 308) else 'is gone'} ({status})", []
+    if last is None:
+        opening = now.text[:_LONGEST_OPENING] + " …" * (len(now.text) > _LONGEST_OPENING)
+        return "new", "It has been fetched for the first time", [[("same", opening)]]
+    differences, more = changed_passages(last.text, now.text)
+    passages = [[(role, text) for role, text in one] for one in differences[:_CHANGES_SHOWN]]
+    if last.gone:
+        return "new", "It is back", passages
+    if not passages:
+        detail = "A link, an image or a detail outside its text"
+        return "changed", f"{detail if item.kind == 'page' else 'The file'} has changed", []
+    count = len(differences) + more
+    return "changed", f"It has changed in {counted(count, 'place')}", passages

@@ -10,7 +10,6 @@ import fcntl
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import json
 
@@ -38,12 +37,6 @@ INSERT OR IGNORE INTO notes VALUES ('id', '"' || hex(randomblob(16)) || '"');
 _decode_alert = json.Decoder(Alert).decode
 
 
-class Listing(NamedTuple):
-    id: int
-    watch: Watch
-    route: Route
-
-
 class Store(Database):
     def __init__(self, crawl: Crawl) -> None:
         places = [source.path / "watches" for source in crawl.sources]
@@ -64,9 +57,9 @@ class Store(Database):
     def add(self, watch: Watch, route: Route, cursor: Cursor) -> tuple[int, bool]:
         """The watch's id, and whether it is new."""
         with self._editing():
-            for other in self.listings():
-                if (_purpose(other.watch), other.route) == (_purpose(watch), route):
-                    return other.id, False
+            for other_id, other, other_route in self.listings():
+                if (_purpose(other), other_route) == (_purpose(watch), route):
+                    return other_id, False
             statement = "INSERT INTO watches VALUES (NULL, ?, ?, ?)"
             watch_id = self.run(statement, *route, json.encode(watch)).lastrowid
             assert watch_id
@@ -91,9 +84,9 @@ class Store(Database):
                 for table in "cursors", "memories", "outbox":
                     self.run(f"DELETE FROM {table} WHERE watch = ?", watch_id)
 
-    def listings(self) -> list[Listing]:
+    def listings(self) -> list[tuple[int, Watch, Route]]:
         return [
-            Listing(watch_id, json.decode(watch, type=Watch), Route(*route))
+            (watch_id, json.decode(watch, type=Watch), Route(*route))
             for watch_id, *route, watch in self.run("SELECT * FROM watches ORDER BY id").fetchall()
         ]
 
@@ -181,7 +174,7 @@ class Store(Database):
 
     @contextmanager
     def _editing(self) -> Iterator[None]:
-        """Unlike an alert, a user's edit cannot be made again after a power cut."""
+        """Synced in full: after a power cut an alert is raised again, but an edit would be lost."""
         self._refuse_copy()
         self.run("PRAGMA synchronous=FULL")
         with self.transaction():
