@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from harness import NO_DELAYS, run, webcrawl
 
 from webcrawl.testing import Reply, Web
-from webcrawl.testing.apps import script, single_page_app
+from webcrawl.testing.generators import script, single_page_app
 
 PR_SET_CHILD_SUBREAPER = 36
 COUNTER = '<script src="/counter.js"></script>'

@@ -5,8 +5,8 @@ import shutil
 import signal
 
 from webcrawl.testing.certificates import Authority
-from webcrawl.testing.ports import free_port
 from webcrawl.testing.redis_server import form_cluster
+from webcrawl.testing.web import free_port
 
 
 def test_redis_fills_up_restarts_and_forgets_its_last_writes(nodes, redis, web):

@@ -16,7 +16,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from webcrawl.testing import tree
-from webcrawl.testing.ports import free_port
+from webcrawl.testing.web import free_port
 
 ROOT = Path(__file__).parents[2]
 SOURCES = "webcrawl", "spiders", "pipelines", "pyproject.toml", "setup.py", "README.md"

@@ -15,7 +15,7 @@ from warcio.archiveiterator import ArchiveIterator
 
 from webcrawl.errors import UserError
 from webcrawl.exports import export
-from webcrawl.exports.surt import surt
+from webcrawl.exports.cdxj import surt
 from webcrawl.reading import Crawl
 from webcrawl.testing.folders import FolderWriter
 

@@ -7,7 +7,7 @@ from collections import Counter
 from prometheus_client.parser import text_string_to_metric_families
 
 from webcrawl.testing import Reply, tree
-from webcrawl.testing.ports import free_port
+from webcrawl.testing.web import free_port
 
 
 def scrape(port):

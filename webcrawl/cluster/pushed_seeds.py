@@ -24,12 +24,45 @@ logger = logging.getLogger(__name__)
 #: One reader is enough, as seeds are forwarded to their hosts' owners like any link.
 _READING_SHARD = 0
 _BAD_SEEDS_SHOWN = 50
+_BATCH = 500
+# By value, as a producer may push to either end in the meantime.
+_REMOVE = {b"list": ("LREM", 1), b"set": ("SREM",), b"zset": ("ZREM",)}
+_PEEK = {
+    b"list": ("LRANGE", 0, _BATCH - 1),
+    b"set": ("SRANDMEMBER", _BATCH),
+    b"zset": ("ZREVRANGE", 0, _BATCH - 1),
+}
 
 
 class _JsonSeed(msgspec.Struct):
     url: str
     method: str = "GET"
     meta: dict[str, Any] = {}
+
+
+class _SeedKey:
+    """A Redis list, set or sorted set of seeds, which other programs fill while it is read."""
+
+    def __init__(self, hub: object, name: str) -> None:
+        from webcrawl.cluster.redis_hub import RedisHub
+
+        assert isinstance(hub, RedisHub)
+        self._hub, self.name = hub, name
+        self._kind = b"none"
+
+    async def peek(self) -> list[bytes]:
+        """The next seeds. They stay in Redis until `remove`, so that a crash loses none."""
+        before, [self._kind] = self._kind, await self._hub.run([("TYPE", self.name)])
+        if self._kind not in _PEEK:
+            if self._kind not in (before, b"none"):
+                logger.warning("%s is a %s: push seeds to a list", self.name, self._kind.decode())
+            return []
+        command, *arguments = _PEEK[self._kind]
+        return list((await self._hub.run([(command, self.name, *arguments)]))[0])
+
+    async def remove(self, seeds: list[bytes]) -> None:
+        command, *arguments = _REMOVE[self._kind]
+        await self._hub.run((command, self.name, *arguments, seed) for seed in seeds)
 
 
 def _is_redis_spider(spider: object) -> bool:
@@ -57,17 +90,13 @@ class PushedSeeds:
         is_stopping: Callable[[], bool],
         takes_requests: bool,
     ) -> None:
-        from webcrawl.cluster.redis_hub import RedisHub
-        from webcrawl.cluster.redis_seeds import SeedKey
-
         self._crawler, self._state, self._node = crawler, state, node
         self._is_stopping, self._takes_requests = is_stopping, takes_requests
         spider: Any = crawler.spider
         self._spider = spider
         pattern = crawler.settings["REDIS_START_URLS_KEY"] or "%(name)s:start_urls"
         name = getattr(spider, "redis_key", None) or pattern.replace("%(name)s", spider.name)
-        assert isinstance(node.hub, RedisHub)
-        self._key = SeedKey(node.hub, name)
+        self._key = _SeedKey(node.hub, name)
         self._bad_seeds = 0
         if _is_redis_spider(spider):
             # Its idle handler would pop seeds with blocking calls, and lose them in a crash.

@@ -47,16 +47,16 @@ _BAD_URL = "REDIS_URL must look like redis://:password@host:6379/0, with any pas
 
 
 class RedisAccess:
-    """Its calls block, so they are for commands and for a crawl's start."""
+    """A blocking client, for commands and for a crawl's start. `hub` gives the asyncio one."""
 
     def __init__(self, url: str, parameters: Mapping[str, Any]) -> None:
         self._url = url
         #: Whether it keeps an append-only file. Known after `join`.
         self.durable = True
-        self._options = {k: v for k, v in parameters.items() if k not in _IGNORED_PARAMS}
+        given = {k: v for k, v in parameters.items() if k not in _IGNORED_PARAMS}
         # redis-cli's variable keeps a password out of the command line.
         password = os.environ.get("REDISCLI_AUTH")
-        self._options = {**_TIMEOUTS, "password": password, **self._options, "protocol": 2}
+        self._options = {**_TIMEOUTS, "password": password, **given, "protocol": 2}
         self.client: Any = None
         self._with_retries(lambda: None)
 

@@ -27,6 +27,7 @@ from webcrawl.cluster.board import Board, decode_board
 from webcrawl.cluster.hub import BATCHES_PER_READ, Batches, HubUnavailableError
 from webcrawl.display import printable
 from webcrawl.errors import UserError
+from webcrawl.frontier.keys import SHARD, SHARDED_TABLES
 from webcrawl.frontier.records import encode
 from webcrawl.shards import SHARDS
 from webcrawl.storage.database import Changes
@@ -214,11 +215,12 @@ class RedisHub:
         deleted: defaultdict[int, list[bytes]] = defaultdict(list)
         written: defaultdict[int, list[bytes]] = defaultdict(list)
         for key, value in changes.items():
-            if key[0] >= ord("a") and key[1] in shards:  # upper-case tables are the worker's own
+            # The other tables, which sort first, are the worker's own.
+            if key >= SHARDED_TABLES[0] and (shard := key[SHARD]) in shards:
                 if value is None:
-                    deleted[key[1]].append(key)
+                    deleted[shard].append(key)
                 else:
-                    written[key[1]] += key, value
+                    written[shard] += key, value
         touched = {*deleted, *written, *(shard for shard in read if shard in shards)}
         commits = {
             shard: (
@@ -233,7 +235,8 @@ class RedisHub:
         }
         self._must_test_fences = False
         for shard in commits:
-            self._fences[shard] = self._fences[shard][0], self._fences[shard][1] + 1
+            owner, count = self._fences[shard]
+            self._fences[shard] = owner, count + 1
         return encode(commits)
 
     async def commit(self, transaction: bytes) -> set[int]:

@@ -32,7 +32,7 @@ class Assignment(NamedTuple):
 
 
 def assignment() -> Assignment | None:
-    """Set in a process that a first worker started."""
+    """This worker's number and folder, or None if no other worker started this process."""
     number, _, folder = os.environ.get(_VARIABLE, "").partition(":")
     return Assignment(int(number), Path(folder)) if folder else None
 

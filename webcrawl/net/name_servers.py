@@ -18,7 +18,7 @@ import aiodns
 import pycares
 from aiodns import error
 
-#: Seconds. c-ares never resends sooner.
+#: A lookup is slow after so many seconds. c-ares never resends a query sooner.
 SLOW = 0.25
 ABSENT = (error.ARES_ENOTFOUND, error.ARES_ENODATA, error.ARES_EBADNAME)
 #: c-ares keeps every answer in a cache of its own with no size limit, so channels are replaced.

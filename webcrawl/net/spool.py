@@ -18,7 +18,7 @@ SPILL_AT = 256 * 1024
 _CONTENT_RANGE = re.compile(rb"bytes[ =]\s*(\d{1,18})-\d{1,18}/(\d{1,18}|\*)", re.IGNORECASE)
 _RANGE_LINES = re.compile(rb"\r\n(?:If-)?Range:[^\r]*", re.IGNORECASE)
 _STRONG_TAG = re.compile(rb'"[^"]*"')
-#: Seconds. Date and Last-Modified may come from different clocks.
+#: The age in seconds at which Last-Modified is trusted. Date may come from another clock.
 _SETTLED_AFTER = 60
 
 

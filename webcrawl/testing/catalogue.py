@@ -10,7 +10,7 @@ from random import Random
 from typing import Literal
 from urllib.parse import parse_qsl, urlencode
 
-from webcrawl.testing.messages import Hit, Reply
+from webcrawl.testing.server import Hit, Reply
 from webcrawl.testing.web import Site
 
 _WORD = re.compile(r"\w+")

@@ -31,12 +31,8 @@ class Authority:
             encipher_only=False,
             decipher_only=False,
         )
-        root = (
-            self._builder(self._name, self._key)
-            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-            .add_extension(signs_certificates, critical=True)
-            .sign(self._key, hashes.SHA256())
-        )
+        is_authority = x509.BasicConstraints(ca=True, path_length=0)
+        root = self._sign(self._name, self._key, [is_authority, signs_certificates])
         self.certificate = folder / "authority.pem"
         self.certificate.write_bytes(root.public_bytes(_PEM))
 
@@ -44,11 +40,7 @@ class Authority:
         """A file with a key and a certificate that is valid for `address` and for localhost."""
         key = ec.generate_private_key(ec.SECP256R1())
         names = [x509.IPAddress(ip_address(address)), x509.DNSName("localhost")]
-        leaf = (
-            self._builder(_name(address), key)
-            .add_extension(x509.SubjectAlternativeName(names), critical=False)
-            .sign(self._key, hashes.SHA256())
-        )
+        leaf = self._sign(_name(address), key, [x509.SubjectAlternativeName(names)])
         secret = key.private_bytes(
             _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
@@ -61,13 +53,13 @@ class Authority:
         context.load_cert_chain(self.issue(address))
         return context
 
-    def _builder(
-        self, subject: x509.Name, key: ec.EllipticCurvePrivateKey
-    ) -> x509.CertificateBuilder:
+    def _sign(
+        self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, uses: list[x509.ExtensionType]
+    ) -> x509.Certificate:
         now = datetime.now(UTC)
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
         own = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
-        return (
+        builder = (
             x509.CertificateBuilder()
             .subject_name(subject)
             .issuer_name(self._name)
@@ -78,6 +70,9 @@ class Authority:
             .add_extension(issuer, critical=False)
             .add_extension(own, critical=False)
         )
+        for extension in uses:  # only the authority's own are critical
+            builder = builder.add_extension(extension, critical=key is self._key)
+        return builder.sign(self._key, hashes.SHA256())
 
 
 def _name(text: str) -> x509.Name:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import textwrap
 from typing import NamedTuple
 
-from webcrawl.testing.messages import Reply
 from webcrawl.testing.prose import headline, prose
+from webcrawl.testing.server import Reply
 from webcrawl.testing.web import Site, Web
 
 

@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+import json
 import re
 from functools import partial
 from random import Random
 
 from isal import igzip
 
-from webcrawl.testing.messages import Hit, Reply
 from webcrawl.testing.prose import headline, prose
+from webcrawl.testing.server import Hit, Reply
 from webcrawl.testing.web import Site, Web
 
 _STORY = re.compile(r"/story/([1-9][0-9]{0,11})")
 _MENU_LINKS = 50
 _RELATED_LINKS = 42
 _OUTSIDE_LINKS = 5
+#: A single-page application: one empty shell, and one script that gets its pages from an API.
+_SHELL = '<!DOCTYPE html><title>App</title><div id="app"></div><script src="/app.js"></script>'
+_SCRIPT = """
+const prefix = %s;
+const route = prefix ? location.hash.slice(prefix.length) : location.pathname;
+fetch("/api" + (route || "/")).then((reply) => reply.json()).then((page) => {
+  document.title = page.title;
+  const links = page.links.map((link) => `<a href="${prefix}${link}">Read on</a>`);
+  app.innerHTML = `<main><p>${page.text}</p></main><nav>${links.join("")}</nav>`;
+});
+"""
 
 
 def tree(site: Site, pages: int, branching: int = 3, seed: int = 0) -> list[str]:
@@ -34,13 +46,13 @@ def tree(site: Site, pages: int, branching: int = 3, seed: int = 0) -> list[str]
 def news_web(web: Web, hosts: int, pages_per_host: int, seed: int = 0) -> list[str]:
     """Add news sites whose pages are made on request. Returns their front pages."""
     sites = [web.site() for _ in range(hosts)]
-    newsroom = _Newsroom(sites, pages_per_host, seed)
+    pages = _NewsPages(sites, pages_per_host, seed)
     for index, site in enumerate(sites):
-        site.fallback = partial(newsroom.answer, index)
+        site.fallback = partial(pages.answer, index)
     return [site.url("/") for site in sites]
 
 
-class _Newsroom:
+class _NewsPages:
     """Puts pages together from a stock of sentences and headlines."""
 
     def __init__(self, sites: list[Site], pages: int, seed: int) -> None:
@@ -98,3 +110,26 @@ class _Newsroom:
             f"<aside><h2>More stories</h2><ul>{''.join(links)}</ul></aside>\n"
             "<footer><p>A simulated news site.</p></footer></body></html>\n"
         )
+
+
+def script(source: str) -> Reply:
+    return Reply(source, headers={"Content-Type": "text/javascript"})
+
+
+def single_page_app(
+    site: Site, pages: int, prefix: str = "", language: str = "en"
+) -> dict[str, str]:
+    """Serve a binary tree of routes, as paths or after a `prefix` of "#" or "#!".
+
+    Returns the text of each page by its URL.
+    """
+    site.add("/app.js", script(_SCRIPT % json.dumps(prefix)))
+    routes, texts = ["/", *(f"/items/{number}" for number in range(1, pages))], {}
+    for number, route in enumerate(routes):
+        text = " ".join(prose(f"{site.number} {route}", language=language).split())
+        links = ["/", *routes[2 * number + 1 : 2 * number + 3]]
+        page = json.dumps({"title": f"Item {number}", "text": text, "links": links})
+        site.add(f"/api{route}", Reply(page, headers={"Content-Type": "application/json"}))
+        is_path = not (prefix and number)
+        texts[site.add(route, Reply(_SHELL)) if is_path else site.url(f"/{prefix}{route}")] = text
+    return texts

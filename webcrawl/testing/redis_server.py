@@ -13,7 +13,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from webcrawl.testing.ports import free_port
+from webcrawl.testing.web import free_port
 
 
 def _wait_until(condition: Callable[[], object]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
 import socket
 import threading
 import zlib
@@ -15,14 +14,20 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import unquote
 
-from webcrawl.testing.messages import Handler, Hit, Reply
 from webcrawl.testing.prose import prose
-from webcrawl.testing.server import serve_connection
+from webcrawl.testing.server import Handler, Hit, Reply, serve_connection
 
 if TYPE_CHECKING:
     from webcrawl.testing.certificates import Authority
 
 _NOT_FOUND = Reply("<!DOCTYPE html><title>Not found</title><h1>Not found</h1>", 404)
+
+
+def free_port() -> int:
+    """For programs that cannot choose their own."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port: int = probe.getsockname()[1]
+        return port
 
 
 class Site:
@@ -104,7 +109,6 @@ class Web:
         self.hits: list[Hit] = []
         self._tls = tls
         self._authority: Authority | None = None
-        self._numbers = itertools.count()
         self._servers: list[asyncio.Server] = []
         self._writers: set[asyncio.StreamWriter] = set()
         self._handler_error: Exception | None = None
@@ -138,7 +142,7 @@ class Web:
         return self._authority.certificate
 
     def site(self) -> Site:
-        number = next(self._numbers)
+        number = len(self.sites)
         try:
             address = f"127.{1 + number // 62_500}.{number // 250 % 250}.{1 + number % 250}"
             listener = socket.create_server((address, 0))

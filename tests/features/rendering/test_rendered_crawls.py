@@ -19,7 +19,7 @@ from warcio.archiveiterator import ArchiveIterator
 from webcrawl.errors import UserError
 from webcrawl.features.rendering.chromium import find_chromium
 from webcrawl.testing import Reply
-from webcrawl.testing.apps import script, single_page_app
+from webcrawl.testing.generators import script, single_page_app
 
 
 @pytest.fixture(autouse=True)

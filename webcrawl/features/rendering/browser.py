@@ -13,7 +13,6 @@ from playwright import async_api as playwright
 
 from webcrawl.errors import UserError
 from webcrawl.features.rendering.chromium import FLAGS
-from webcrawl.features.rendering.scripts import PREPARE
 from webcrawl.features.rendering.tab import Job, Limits, RenderError, Tab
 
 #: Tall, so that what loads as it scrolls into view is in view.
@@ -21,6 +20,21 @@ _VIEWPORT: playwright.ViewportSize = {"width": 1280, "height": 4000}
 _CLOSING_SECONDS = 15
 #: Playwright keeps some memory for each request until its context closes.
 _PAGES_PER_CONTEXT = 100
+#: Runs before the page's own scripts.
+_PREPARE = """(() => {
+  // Frames are drawn in real time, which hardly passes while the page's clock runs ahead.
+  window.requestAnimationFrame = (step) => setTimeout(() => step(performance.now()), 16);
+  window.cancelAnimationFrame = (id) => clearTimeout(id);
+  window.requestIdleCallback = (step) =>
+    setTimeout(() => step({ didTimeout: false, timeRemaining: () => 50 }), 16);
+  window.cancelIdleCallback = (id) => clearTimeout(id);
+  window.open = () => null;
+  window.print = () => {};
+  const attach = Element.prototype.attachShadow;
+  Element.prototype.attachShadow = function (options) {
+    return attach.call(this, { ...options, mode: "open" });
+  };
+})()"""
 
 
 class _Context:
@@ -46,7 +60,7 @@ class _Context:
                 bypass_csp=True,
             )
             await self.context.route("**/*", self._route)
-            await self.context.add_init_script(PREPARE)
+            await self.context.add_init_script(_PREPARE)
             await self.context.new_page()  # a window closes with its last tab
         return await self.context.new_page()
 

@@ -14,7 +14,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from webcrawl.features.rendering.needs import Answer, Ask, is_needed
-from webcrawl.features.rendering.scripts import SNAPSHOT
 from webcrawl.urls import normalize, origin_of
 
 if TYPE_CHECKING:
@@ -34,6 +33,41 @@ _MOST_DESTINATIONS = 10
 _EMPTY_STYLE = Answer(200, {"content-type": "text/css"}, b"")
 #: The answer that makes a browser stay on the page that it has.
 _STAY = Answer(204, {}, b"")
+#: Gives the page as HTML, cut at `limit` characters, or null if it is no longer that page.
+_SNAPSHOT = """([url, destinations, limit]) => {
+  if (!location.protocol.startsWith("http")) return null;
+  // In a document with no window, copies run no constructors and load nothing.
+  const inert = document.implementation.createHTMLDocument("");
+  const flatten = (node) => {
+    const copy = inert.importNode(node, node.localName === "template");
+    const slotted = node.assignedNodes?.() ?? [];
+    for (const child of slotted.length ? slotted : (node.shadowRoot ?? node).childNodes) {
+      copy.appendChild(flatten(child));
+    }
+    return copy;
+  };
+  const root = flatten(document.documentElement);
+  const add = (parent, name, href) => {
+    const element = inert.createElement(name);
+    element.setAttribute("href", href);
+    (root.querySelector(parent) ?? root).prepend(element);
+  };
+  // pushState moves what relative links are relative to.
+  if (document.baseURI.split("#")[0] !== url.split("#")[0]) add("head", "base", document.baseURI);
+  if (document.characterSet !== "UTF-8") {
+    // A query is sent in the page's own encoding, which the copy loses.
+    const resolver = document.createElement("a");
+    for (const link of root.querySelectorAll("a[href*='?']")) {
+      resolver.href = link.getAttribute("href");
+      link.setAttribute("href", resolver.href);
+    }
+    for (const meta of root.querySelectorAll("meta[charset], meta[content*='charset=' i]")) {
+      meta.remove();
+    }
+  }
+  for (const destination of destinations) add("body", "a", destination);
+  return ("<!DOCTYPE html>" + root.outerHTML).slice(0, limit).toWellFormed();
+}"""
 
 
 class RenderError(Exception):
@@ -80,7 +114,7 @@ class Tab:
         arguments = [self._job.url, self._destinations, self._limits.characters]
         try:
             seconds = self._limits.seconds / 3
-            html = await self._run_within(self._page.evaluate(SNAPSHOT, arguments), seconds)
+            html = await self._run_within(self._page.evaluate(_SNAPSHOT, arguments), seconds)
         except TimeoutError:
             raise RenderError("hung") from None
         if not isinstance(html, str):

@@ -20,7 +20,7 @@ _START = (
     "from webcrawl.features.media.decoders.worker import serve\n"
     "serve(int(parent), float(seconds), int(memory))"
 )
-#: The limit is on CPU time. This many times as long on the clock, a decoder is taken to be stuck.
+#: The limit is on CPU time. A decoder is stuck after this many times as much wall-clock time.
 _WALL_CLOCK_FACTOR = 5
 
 

@@ -15,8 +15,6 @@ from msgspec import msgpack
 
 from webcrawl.features.media.decoders.jobs import PREFIX_BYTES, Description, Job, framed
 
-OUT_OF_MEMORY = "the decoder ran out of memory"
-
 
 def serve(parent: int, seconds: float, memory: int) -> None:
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
@@ -42,7 +40,7 @@ def describe(job: Job) -> Description:
     try:
         import_module(f"webcrawl.features.media.decoders.{job.kind}").describe(job, description)
     except MemoryError:
-        description.error = OUT_OF_MEMORY
+        description.error = "the decoder ran out of memory"
     except Exception as error:
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         description.error = f"cannot be decoded: {reason.replace(job.path, '')[:200]}"
