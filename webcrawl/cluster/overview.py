@@ -107,7 +107,7 @@ def of_redis(access: RedisAccess, name: str | None = None) -> Overview:
             over: Ending = "incomplete" if board.left else "finished"
             overview = _summed(name, workers, over if board.finished else None)
             overview.queued = sum(board.queued)
-            overview.letters = access.letters_in_transit(name, board.id)
+            overview.letters = access.batches_in_transit(name, board.id)
             overview.memory = access.memory_used()
             return overview
     except HubUnavailableError as error:

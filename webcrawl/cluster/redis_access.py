@@ -142,7 +142,7 @@ class RedisAccess:
         found = self.client.scan_iter(board_key("*"), count=10_000)
         return sorted(key.decode().partition("{")[2].rpartition("}")[0] for key in found)
 
-    def letters_in_transit(self, name: str, crawl_id: str) -> int:
+    def batches_in_transit(self, name: str, crawl_id: str) -> int:
         pipeline = self.client.pipeline(transaction=False)
         for shard in range(SHARDS):
             pipeline.xlen(shard_key(name, crawl_id, shard, "mail"))

@@ -143,7 +143,7 @@ class Politeness:
     def wait_out(self, clock: HostClock, now: float, since: float, waits: int, cause: str) -> None:
         """For an outage: the back-off doubles, and the last try comes `max_wait` after `since`."""
         if (left := since + self.max_wait - now) > 0:
-            self.pause(clock, now, min(self._back_off_seconds(clock, min(waits, 64)), left))
+            self.snooze(clock, now, min(self._back_off_seconds(clock, min(waits, 64)), left))
         else:
             self._park(clock, now, cause)
 
@@ -152,13 +152,13 @@ class Politeness:
         clock.parked = cause
 
     def back_off(self, clock: HostClock, now: float, strikes: float) -> None:
-        self.pause(clock, now, self._back_off_seconds(clock, strikes))
+        self.snooze(clock, now, self._back_off_seconds(clock, strikes))
 
     def _back_off_seconds(self, clock: HostClock, strikes: float) -> float:
         first = max(self.backoff, 2 * self.interval(clock))
         return float(min(first * 2 ** (strikes - 1), self.max_delay))
 
-    def pause(self, clock: HostClock, now: float, seconds: float) -> None:
+    def snooze(self, clock: HostClock, now: float, seconds: float) -> None:
         clock.backed_off_until = now + seconds
         self._not_before(clock, now, seconds)
 

@@ -187,7 +187,7 @@ class HostLike(Protocol):
 def note_failure(
     host: HostLike, url: str, cause: str, strike: float, now: float, *, first_try: bool
 ) -> None:
-    """A failure with no `strike` does not pause the host."""
+    """A failure with no `strike` does not snooze the host."""
     politeness, clock, health = host.politeness, host.clock, host.health
     same_part = health.count_failure(url, cause, now)
     if cause in _OVERLOADS and health.failures == 1 and clock.asked_until < now:
@@ -205,7 +205,7 @@ def note_probe(host: HostLike, url: str, cause: str | None, now: float, *, first
         is_suspect = not first_try or health.down_since or health.cause == "HTTP 429"
         if is_suspect and health.cause in _RATE_LIMITS:
             # The page gets the wait that the probe had, or a rate limit would block it.
-            politeness.pause(clock, now, min(now - health.worked_at, politeness.max_delay))
+            politeness.snooze(clock, now, min(now - health.worked_at, politeness.max_delay))
         health.probe_passed(url, now)
         return
     if cause in BLOCKS and not health.down_since and clock.asked_until < now:
