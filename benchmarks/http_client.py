@@ -18,7 +18,8 @@ import certifi
 import pycurl
 import uvloop
 
-from webcrawl.net.client import Call, HttpClient
+from webcrawl.net.call import Call
+from webcrawl.net.client import HttpClient
 from webcrawl.net.heads import final_head
 from webcrawl.testing import Reply, Web, news_web
 

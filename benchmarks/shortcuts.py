@@ -1,6 +1,6 @@
 """What each of the shortcuts through Scrapy saves on a page of the main job.
 
-    python benchmarks/shortcuts.py [--pages 30000] [engine] [middlewares] [signals]
+    python benchmarks/shortcuts.py [--pages 30000] [engine] [middlewares]
 
 Whole runs differ by more than a shortcut saves. So one crawl switches it on and off about every
 second, and the CPU time of each item is compared between the two states.
@@ -17,7 +17,6 @@ from types import SimpleNamespace
 
 import harness
 from scrapy import signals
-from scrapy.signalmanager import SignalManager
 
 from webcrawl.components.run import Run
 from webcrawl.components.session import Component
@@ -34,7 +33,6 @@ def stock_parts(crawler):
         # Only the half from the response to the pipelines. The rest is a page's life itself.
         "engine": (engine._start_scheduled_request.__self__, "_has_spider_middlewares", True),
         "middlewares": (Run.of(crawler).lifecycle, "_middlewares", manager),
-        "signals": (crawler.signals, "__class__", SignalManager),
     }
 
 
@@ -74,7 +72,7 @@ class Switch(Component):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pages", type=int, default=30_000)
-    parser.add_argument("names", nargs="*", default=["engine", "middlewares", "signals"])
+    parser.add_argument("names", nargs="*", default=["engine", "middlewares"])
     options = parser.parse_args()
     for name in options.names:
         with Web() as web, tempfile.TemporaryDirectory() as folder:

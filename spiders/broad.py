@@ -7,6 +7,7 @@ from typing import Any
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
 
+from webcrawl.components.internals.engine import next_stage
 from webcrawl.components.responses import header
 from webcrawl.components.seeded import SeededSpider
 from webcrawl.extraction.page import Document
@@ -50,21 +51,19 @@ class BroadSpider(SeededSpider):
         if sniff_kind(response.body, content_type) is None:
             visit.outcome = Outcome.OTHER_FILE
             return ()
-        return (self.read_page(visit, response, content_type),)
+        return self.read_page(visit, response, content_type)
 
-    def read_page(self, visit: Visit, response: Response, content_type: str) -> Page:
-        headers = visit.exchange.headers if visit.exchange else {}
-        document = Document(
-            response.url,
-            response.body,
-            content_type,
-            self.page_limits,
-            refresh=headers.get(b"refresh", [b""])[-1],
-            robots_tags=headers.get(b"x-robots-tag", ()),
-            agent=self.session.preflight.robots.agent,
-        )
+    async def read_page(self, visit: Visit, response: Response, content_type: str) -> tuple[Page]:
+        headers, limits = visit.exchange.headers if visit.exchange else {}, self.page_limits
+        agent = self.session.preflight.robots.agent
+        document = Document(response.url, response.body, content_type, limits, headers, agent)
+        _ = document.link_texts  # now, while the parse is in the processor's cache
+        await next_stage()
+        if self.text_extractor != "none":
+            document.text(self.text_extractor)  # features and the pipeline find it ready
+            await next_stage()
         page = self.show(visit, response, document)
         visit.links.append(Links(document.links, document.link_texts))
         if (page.truncated or document.truncated) and not visit.revisit:
             visit.counts.append("marked/cut pages")
-        return page
+        return (page,)

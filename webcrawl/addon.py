@@ -19,7 +19,7 @@ from webcrawl.components.startup import options, saved_settings, setting_checks
 from webcrawl.components.startup.error_reports import report_user_errors
 from webcrawl.components.startup.opening import folder_for
 from webcrawl.errors import UserError
-from webcrawl.feeds import split_feeds
+from webcrawl.feeds.options import split_feeds
 
 _OURS = "webcrawl.components."
 _DOWNLOAD = "scrapy.downloadermiddlewares."

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,3 +88,12 @@ def parse_headers(head: bytes) -> Headers:
         else:
             values = None
     return headers
+
+
+def parse_date(text: str) -> datetime | None:
+    """As HTTP, email and RSS write it. With no zone, it is in UTC."""
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)

@@ -2,8 +2,9 @@
 
 import re
 import string
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
+from itertools import repeat
 from sys import getsizeof
 from typing import TYPE_CHECKING
 from urllib.parse import quote_from_bytes
@@ -60,17 +61,17 @@ def normalize(url: str, base: str | None = None, encoding: str = "utf-8") -> str
 
 def resolve_all(hrefs: Iterable[str], base: str, encoding: str = "utf-8") -> list[str]:
     """The distinct http(s) URLs that `hrefs` lead to, normalised, in order."""
-    return distinct(resolve_each(hrefs, base, encoding).values())
+    return distinct(resolve_each(list(hrefs), base, encoding).values())
 
 
 def distinct(urls: Iterable[str | None]) -> list[str]:
     return list(filter(None, dict.fromkeys(urls)))
 
 
-def resolve_each(hrefs: Iterable[str], base: str, encoding: str) -> dict[str, str | None]:
+def resolve_each(hrefs: Sequence[str], base: str, encoding: str) -> dict[str, str | None]:
     """What `normalize` gives for each distinct href, in order."""
     known = _recent_links.of_site(base[: base.find("/", 8)] + encoding)
-    found = {href: known.get(href, "") for href in hrefs}
+    found = dict(zip(hrefs, map(known.get, hrefs, repeat("")), strict=True))
     if new := [href for href, url in found.items() if url == ""]:
         urls = _resolve_plain(new, base, encoding) or [normalize(h, base, encoding) for h in new]
         resolved = dict(zip(new, urls, strict=True))
@@ -207,7 +208,7 @@ def registered_domain(host: str) -> str:
 @memoized(4 * MB)
 def paid_domain(host: str) -> str:
     """The registered domain, except that a free subdomain counts as its provider's: github.io."""
-    if (domain := registered_domain(host)).count(".") < 2:
+    if (domain := registered_domain(host)).count(".") < 2 or domain[-1].isdigit():
         return domain
     return _suffix_splitter()(domain, False).top_domain_under_public_suffix or domain
 

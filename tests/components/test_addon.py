@@ -316,6 +316,7 @@ def test_those_commands_fetch_only_the_given_page_with_our_own_spiders(web, craw
     shell = crawls.command("shell", url, "--spider", "broad", "-c", "response.status", *quick)
 
     assert (parsed.status, shell.status, shell.output) == (0, 0, "200\n"), parsed.output
+    assert "Warning" not in parsed.output
     assert f"'url': '{url}'" in parsed.output
     assert site.requested() == ["/robots.txt", "/"] * 2
     assert not (crawls.home / "crawls").exists()

@@ -28,10 +28,7 @@ NAMES = {
         "_template_names()",
     ],
     "scrapy.core.downloader": ['"_delay_deadline"'],
-    "scrapy.core.downloader.Downloader": [
-        "_close_async()",
-        "_delay_request(request)",
-    ],
+    "scrapy.core.downloader.Downloader": ["_delay_request(request)"],
     "scrapy.core.downloader.middleware.DownloaderMiddlewareManager": [
         "_count_response_size(response, request)",
         "_process_exception(exception, request, index)",

@@ -45,7 +45,7 @@ def test_links_feeds_and_metadata_are_found():
         <link rel=canonical href=c><link rel=stylesheet href=s><link rel=Next href=n>
         <link rel=alternate type=application/rss+xml href=feed>
         <a href=a#1 rel=nofollow></a><a href=a#2></a><iframe src=f></iframe></html><area href=m>""",
-        refresh=b"5;url=header",
+        headers={b"refresh": [b"5;url=header"]},
     )
     assert paths(page.links) == ["/b/a", "/b/m", "/b/f", "/b/c", "/b/n", "/b/r", "/dir/header"]
     assert paths([*page.feeds, page.canonical]) == ["/b/feed", "/b/c"]
@@ -63,7 +63,7 @@ def test_links_feeds_and_metadata_are_found():
     ],
 )
 def test_robots_directives_meant_for_us_are_obeyed(meta, header, noindex, nofollow):
-    page = read(f"<meta {meta}><a href=/a>", robots_tags=[header])
+    page = read(f"<meta {meta}><a href=/a>", headers={b"x-robots-tag": [header]})
     assert (page.noindex, page.nofollow, not page.links) == (noindex, nofollow, nofollow)
 
 

@@ -17,8 +17,9 @@ from scrapy.extensions.postprocessing import PostProcessingManager
 from scrapy.settings import Settings
 
 from webcrawl.errors import UserError
-from webcrawl.feeds import Feeds, split_feeds
 from webcrawl.feeds.exporters import SpreadsheetCsvExporter
+from webcrawl.feeds.follower import Feeds
+from webcrawl.feeds.options import split_feeds
 from webcrawl.storage.itemlog import ItemLog, encode_item
 from webcrawl.storage.outputs import Outputs
 

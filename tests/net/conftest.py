@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 import pytest
 import uvloop
 
-from webcrawl.net.client import Call, HttpClient
+from webcrawl.net.call import Call
+from webcrawl.net.client import HttpClient
 from webcrawl.testing import Web
 
 

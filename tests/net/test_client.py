@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from webcrawl.errors import UserError
-from webcrawl.net.client import Call, HttpClient
+from webcrawl.net.call import Call
+from webcrawl.net.client import HttpClient
 from webcrawl.net.errors import FetchError
 from webcrawl.testing import Reply, Web
 

@@ -10,7 +10,8 @@ import hypercorn.asyncio
 import pproxy
 import pytest
 
-from webcrawl.net.client import Call, HttpClient
+from webcrawl.net.call import Call
+from webcrawl.net.client import HttpClient
 from webcrawl.net.errors import FetchError
 from webcrawl.testing.certificates import Authority
 

@@ -24,8 +24,9 @@ from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.history import History
 from webcrawl.frontier.store import Store
 from webcrawl.reading import Crawl
-from webcrawl.repair import repair, steps
+from webcrawl.repair import steps
 from webcrawl.repair.files import inspect, mend
+from webcrawl.repair.steps import repair
 from webcrawl.storage.damage import DamageError
 from webcrawl.storage.folder import CrawlFolder
 from webcrawl.storage.links import iter_links

@@ -18,7 +18,7 @@ class Command(QuietCommand):
     error_status = 1
 
     def perform(self, args: list[str], opts: argparse.Namespace) -> int:
-        from webcrawl.repair import repair
+        from webcrawl.repair.steps import repair
 
         with showing_progress() as progress:
             lines = repair(Path(args[0]).expanduser(), progress)

@@ -5,24 +5,22 @@ from __future__ import annotations
 import asyncio
 
 from scrapy import Request, Spider, signals
+from scrapy.core import downloader
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 from twisted.internet.defer import Deferred
 
-from webcrawl.components.internals import subclasses
 from webcrawl.components.internals.engine import EngineSteps
-from webcrawl.components.internals.signals import quicken_signals
 from webcrawl.components.run import Run
 
 
-class Downloader(subclasses.Downloader):
+class Downloader(downloader.Downloader):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._lifecycle = Run.of(crawler).lifecycle
         crawler.signals.connect(self._take_over_engine, signals.spider_opened)
 
     def _take_over_engine(self) -> None:
-        quicken_signals(self.crawler)
         EngineSteps(self.crawler.engine, self._lifecycle.run)
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Response | Request]:
@@ -31,6 +29,3 @@ class Downloader(subclasses.Downloader):
 
     async def stop(self) -> int:
         return self._lifecycle.drop_downloads()
-
-    async def closed(self) -> None:
-        await self._lifecycle.sender.transport.close()

@@ -14,12 +14,12 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.extensions import feedexport
 
-from webcrawl.components.internals import subclasses
+from webcrawl.components import internals
 from webcrawl.components.session import Session
 from webcrawl.errors import UserError
 
 
-class FeedExporter(subclasses.FeedExporter):
+class FeedExporter(internals.FeedExporter):
     def __init__(self, crawler: Crawler) -> None:
         try:
             super().__init__(crawler)

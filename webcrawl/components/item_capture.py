@@ -14,6 +14,7 @@ from webcrawl.components.session import Session
 from webcrawl.outcome import Outcome
 from webcrawl.storage.itemlog import encode_item
 
+_ERRORS = {signals.item_error: Outcome.PIPELINE_ERROR, signals.spider_error: Outcome.SPIDER_ERROR}
 _DISK_ERRORS = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS})
 
 
@@ -23,8 +24,8 @@ class ItemCapture:
         # A spider's `start` runs again in each run, and gives the same items first.
         self._start_items_to_skip = self._session.tally["start items"]
         crawler.signals.connect(self._item_scraped, signals.item_scraped)
-        crawler.signals.connect(self._item_error, signals.item_error)
-        crawler.signals.connect(self._spider_error, signals.spider_error)
+        crawler.signals.connect(self._note_error, signals.item_error)
+        crawler.signals.connect(self._note_error, signals.spider_error)
 
     def _item_scraped(self, item: Any, response: Response | Failure | None) -> None:
         if visit := self._session.visit_of(response):
@@ -35,17 +36,11 @@ class ItemCapture:
             self._session.tally["start items"] += response is None
             self._session.visits.add_items([encode_item(item)])
 
-    def _item_error(self, response: Response | Failure | None, failure: Failure) -> None:
-        self._note_error(response, failure, Outcome.PIPELINE_ERROR)
-
-    def _spider_error(self, response: Response | Failure | None, failure: Failure) -> None:
-        self._note_error(response, failure, Outcome.SPIDER_ERROR)
-
     def _note_error(
-        self, result: Response | Failure | None, failure: Failure, outcome: Outcome
+        self, signal: object, response: Response | Failure | None, failure: Failure
     ) -> None:
         """Scrapy only logs these, so a full disk or a database outage would look like success."""
         if isinstance(failure.value, OSError) and failure.value.errno in _DISK_ERRORS:
             self._session.fail(failure.value)
-        elif visit := self._session.visit_of(result):
-            visit.outcome, visit.transient = outcome, True
+        elif visit := self._session.visit_of(response):
+            visit.outcome, visit.transient = _ERRORS[signal], True

@@ -43,7 +43,7 @@ class Replay(Component):
         self._transport = Transport(crawler)
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._reads_robots = isinstance(crawler.spider, Configurable)
-        crawler.signals.connect(self._close, signals.spider_closed)
+        crawler.signals.connect(self.captures.close, signals.spider_closed)
 
     async def process_request(self, request: Request) -> Response | None:
         if request.url.startswith(("file:", "data:")):
@@ -106,7 +106,3 @@ class Replay(Component):
                 session.admission.admit(Entry(url, depth, seed=True))
             internals.wake(self._crawler.engine)
             await asyncio.sleep(0)
-
-    async def _close(self) -> None:
-        self.captures.close()
-        await self._transport.close()

@@ -26,7 +26,7 @@ from webcrawl.components.startup.migration import plan_migration
 from webcrawl.components.startup.opening import Configurable, check_free_space, open_crawl, rules_of
 from webcrawl.components.throttle import Throttle
 from webcrawl.errors import UserError
-from webcrawl.feeds import Feeds
+from webcrawl.feeds.follower import Feeds
 from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.set_aside import bring_back
 from webcrawl.frontier.state import CrawlState

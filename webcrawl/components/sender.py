@@ -13,7 +13,7 @@ from scrapy.utils.request import request_httprepr
 
 from webcrawl.cluster.team import Team
 from webcrawl.components.failures import OutcomeError, unanswered
-from webcrawl.components.internals.signals import has_receivers
+from webcrawl.components.internals import has_receivers
 from webcrawl.components.meter import Meter
 from webcrawl.components.session import Component, Session
 from webcrawl.components.startup.opening import Configurable

@@ -17,14 +17,15 @@ from twisted.python.failure import Failure
 from webcrawl import clock
 from webcrawl.components.bodies import share_of_memory
 from webcrawl.components.file_sink import KEEP, FileSink, size_limits
-from webcrawl.components.internals.signals import has_receivers
+from webcrawl.components.internals import has_receivers
 from webcrawl.components.responses import SpooledResponse, body_of, start_of
 from webcrawl.components.session import Session
 from webcrawl.components.startup.options import socket_limits
 from webcrawl.exchange import Exchange
 from webcrawl.extraction.file_formats import KINDS, OTHER
 from webcrawl.lru import memoized
-from webcrawl.net.client import Call, HttpClient
+from webcrawl.net.call import Call
+from webcrawl.net.client import HttpClient
 from webcrawl.net.encodings import decode_content
 from webcrawl.net.errors import FetchError
 
@@ -64,6 +65,7 @@ class Transport:
         self._retries = settings.getint("RETRY_TIMES") * settings.getbool("RETRY_ENABLED")
         self._size_limits, self._spill_at = size_limits(crawler), share_of_memory(settings)
         self._session = Session.of(crawler)
+        self._session.hooks.close.append(self._client.close)
         #: By request id, from `fetch` to `check_whole`.
         self._errors: dict[int, Exception] = {}
 
@@ -202,9 +204,6 @@ class Transport:
             target.write_bytes(body)
         names = (name for name in Response.attributes if name != "body")
         return BodyFileResponse(body_file=target, **{n: getattr(response, n) for n in names})
-
-    async def close(self) -> None:
-        await self._client.close()
 
 
 def _headers(by_name: dict[bytes, list[bytes]]) -> Headers:

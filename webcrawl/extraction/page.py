@@ -1,13 +1,14 @@
 """An HTML or plain-text page, read as a browser reads it."""
 
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, repeat
 
 from frostwork.encoding import codec_name
 
+from webcrawl.exchange import Headers
 from webcrawl.extraction.decoding import decode_page
 from webcrawl.extraction.directives import refresh_target, robots_directives
 from webcrawl.extraction.embeds import Embed, label, read_embeds
@@ -39,8 +40,8 @@ class PageLimits:
 class Document:
     """The links, metadata and text of a page. Text costs nothing until it is asked for.
 
-    `body` is decompressed. `refresh` and `robots_tags` are the values of the Refresh and
-    X-Robots-Tag headers, and `agent` is the crawler's product token.
+    `body` is decompressed. Of `headers`, Refresh and X-Robots-Tag count. `agent` is the
+    crawler's product token.
 
     `source` is all of the decoded text, whatever its nesting. Its links are resolved against
     `base`, with their queries in `codec`.
@@ -52,9 +53,7 @@ class Document:
         body: bytes,
         content_type: str,
         limits: PageLimits = PageLimits(),
-        *,
-        refresh: bytes | None = None,
-        robots_tags: Sequence[bytes] = (),
+        headers: Headers | None = None,
         agent: str = "webcrawl",
     ) -> None:
         self.url, self.body, self.content_type = url, body, content_type
@@ -65,7 +64,7 @@ class Document:
         if "xhtml" in content_type:  # as HTML, an empty script would swallow the page
             self.source = _SELF_CLOSED.sub(r"<\1\2></\1>", self.source)
 
-        agent = agent.lower()
+        agent, headers = agent.lower(), headers or {}
         self._scanned = ""
         markup = self._scan(limits, agent) if self._is_html else Markup()
         self.title = markup.title
@@ -73,7 +72,7 @@ class Document:
         self.form_actions = markup.form_actions
         self.declared_language = declared_language(markup.language)
 
-        markup.robots += [tag.decode("latin-1") for tag in robots_tags]
+        markup.robots += [tag.decode("latin-1") for tag in headers.get(b"x-robots-tag", ())]
         directives = robots_directives(markup.robots, agent)
         self.noindex = "noindex" in directives
         self.nofollow = "nofollow" in directives
@@ -90,7 +89,7 @@ class Document:
             return
         self._targets = self._resolve(markup.hrefs, base, codec, limits)
         self.links = distinct(self._targets.values())
-        target = refresh and refresh_target(refresh.decode(errors="replace"))
+        target = refresh_target(headers.get(b"refresh", [b""])[-1].decode(errors="replace"))
         # A header comes before the page, so the page's base does not govern it.
         if target and (link := normalize(target, url)) and link not in self.links:
             self.links.append(link)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from scrapy.http import Response, TextResponse
 
 from webcrawl.components.responses import header
+from webcrawl.exchange import parse_date
 from webcrawl.lru import memoized
 
 if TYPE_CHECKING:
     from webcrawl.mining.source import Source
 
 sources: WeakKeyDictionary[Response, Source] = WeakKeyDictionary()
+_moment = memoized(16_384)(parse_date)
 
 
 def source_of(response: Response, **options: Any) -> Source:
@@ -35,12 +35,3 @@ def source_of(response: Response, **options: Any) -> Source:
             **options,
         )
     return source
-
-
-@memoized(16_384)
-def _moment(date: str) -> datetime | None:
-    try:
-        moment = parsedate_to_datetime(date)
-    except (ValueError, OverflowError):
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -35,7 +35,7 @@ class Source(Document):
         agent: str = "webcrawl",
     ) -> None:
         """`language` is the Content-Language header, which the page's own tag overrides."""
-        super().__init__(url, body, content_type, limits, robots_tags=robots_tags, agent=agent)
+        super().__init__(url, body, content_type, limits, {b"x-robots-tag": [*robots_tags]}, agent)
         locale = self.declared_language or declared_language(language)
         self.context = Context(locale, self.base, self.codec, served_at)
         #: How many values of each field could not be read, and the first few: field, text, reason.

@@ -24,8 +24,6 @@ from webcrawl.net.multi import Multi
 from webcrawl.net.proxies import Proxy, read_proxy
 from webcrawl.net.transfer import Transfer
 
-__all__ = ["Call", "HttpClient"]
-
 #: Seconds to wait for a connection while there is another address to try.
 _CONNECT_SECONDS = 5.0
 _REMEMBERED_FAILURES = 4096

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from email.utils import parsedate_to_datetime
 from pathlib import Path
 
-from webcrawl.exchange import Exchange, Headers
+from webcrawl.exchange import Exchange, Headers, parse_date
 from webcrawl.net.heads import Head, final_head
 from webcrawl.storage.partials import PartFile, Partials
 from webcrawl.storage.warc_http import without_secrets
@@ -36,14 +35,10 @@ def _validator(headers: Headers) -> bytes | None:
     """
     if tags := headers.get(b"etag"):
         return b"etag" if _STRONG_TAG.fullmatch(tags[-1]) else None
-    try:
-        sent, modified = (
-            parsedate_to_datetime(headers[name][-1].decode())
-            for name in (b"date", b"last-modified")
-        )
-        return b"last-modified" if (sent - modified).total_seconds() >= _SETTLED_AFTER else None
-    except (KeyError, ValueError, TypeError, OverflowError):
-        return None
+    dates = (headers.get(name, [b""])[-1] for name in (b"date", b"last-modified"))
+    sent, modified = (parse_date(date.decode("latin-1")) for date in dates)
+    is_settled = sent and modified and (sent - modified).total_seconds() >= _SETTLED_AFTER
+    return b"last-modified" if is_settled else None
 
 
 class Spool:

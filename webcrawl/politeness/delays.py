@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import random
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 
 from msgspec import Struct
+
+from webcrawl.exchange import parse_date
 
 #: A strike is the weight of one failure. A host is parked once those in a row add up to this.
 STRIKES_TO_PARK = 5.0
@@ -39,16 +40,8 @@ def retry_after(value: bytes | None, date: bytes | None, now: float) -> float:
     text = value.decode("latin-1").strip()
     if text.replace(".", "", 1).isdecimal():
         return min(float(text), 365 * 86400.0)
-    until, sent = _timestamp(text), _timestamp((date or b"").decode("latin-1"))
-    return max(until - (sent or now), 0.0) if until else 0.0
-
-
-def _timestamp(http_date: str) -> float | None:
-    try:
-        parts = parsedate_tz(http_date)
-        return mktime_tz(parts) if parts else None
-    except (ValueError, OverflowError):
-        return None
+    until, sent = parse_date(text), parse_date((date or b"").decode("latin-1"))
+    return max(until.timestamp() - (sent.timestamp() if sent else now), 0.0) if until else 0.0
 
 
 class HostClock(Struct, array_like=True, gc=False):

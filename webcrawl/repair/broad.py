@@ -260,10 +260,8 @@ def read_archived(folder: Path, position: WarcPosition | None) -> tuple[Exchange
 
 def parse(exchange: Exchange | None, body: bytes) -> Document | None:
     if exchange:
-        refresh, tags = exchange.header(b"refresh"), exchange.headers.get(b"x-robots-tag", ())
         with suppress(ParserError):
-            content_type = exchange.content_type
-            return Document(exchange.url, body, content_type, refresh=refresh, robots_tags=tags)
+            return Document(exchange.url, body, exchange.content_type, headers=exchange.headers)
     return None
 
 

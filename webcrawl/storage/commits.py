@@ -54,17 +54,13 @@ def open_to_read(folder: CrawlFolder, writer: str, kind: type[_D]) -> _D:
     return kind(path, read_only=True)
 
 
-def read_commit(folder: CrawlFolder, writer: str) -> Commit:
-    with closing(open_to_read(folder, writer, Database)) as store:
-        return Commit.of(store)
-
-
 def last_statuses(folder: CrawlFolder) -> dict[str, Status]:
     """Where a status is lost, the store is asked."""
     statuses = folder.statuses()
     if not folder.is_claimed():  # or a writer may be short of its first commit
         for writer in sizes_on_disk(folder.path).keys() - statuses.keys():
-            statuses[writer] = read_commit(folder, writer).status()
+            with closing(open_to_read(folder, writer, Database)) as store:
+                statuses[writer] = Commit.of(store).status()
     return statuses
 
 

@@ -117,8 +117,7 @@ class CrawlFolder:
 
     @classmethod
     def existing(cls, path: str | Path) -> CrawlFolder:
-        folder = cls(Path(path))
-        if folder.manifest() is None:
+        if (folder := cls(Path(path))).manifest() is None:
             raise UserError(f"{path} is not a crawl folder: it has no crawl.json")
         return folder
 

@@ -17,6 +17,7 @@ from isal import isal_zlib
 
 from webcrawl.exchange import Exchange, WarcPosition
 from webcrawl.storage import warc_http
+from webcrawl.storage.disk import read_pieces
 from webcrawl.urls import canonical
 
 METHOD_FIELD = "Webcrawl-Request-Method"
@@ -36,7 +37,6 @@ _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _STORED_BLOCK = struct.Struct("<?HH")
 _STORED_LIMIT = 0xFFFF
 _GZIP_TRAILER = struct.Struct("<II")
-_PIECE_SIZE = 1 << 20
 _END = b"\r\n\r\n"
 # gzip, zstd, JPEG, PNG, GIF, zip and WebM.
 _COMPRESSED_STARTS = (
@@ -217,12 +217,9 @@ def _stored_stream(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _pieces(body: BinaryIO, size: int) -> Iterator[bytes]:
-    while size:
-        piece = body.read(min(size, _PIECE_SIZE))
-        if not piece:
-            raise OSError(f"{body.name} shrank while it was being archived")
-        size -= len(piece)
-        yield piece
+    yield from read_pieces(body, size)
+    if body.tell() < size:
+        raise OSError(f"{body.name} shrank while it was being archived")
 
 
 def _deflated_stream(pieces: Iterator[bytes]) -> Iterator[bytes]:

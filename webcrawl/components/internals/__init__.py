@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from http.cookiejar import Cookie
 from typing import Any
 
-from scrapy import Request
+from pydispatch import dispatcher
+from scrapy import Request, Spider
 from scrapy.core.downloader import Downloader
 from scrapy.core.engine import ExecutionEngine
+from scrapy.crawler import Crawler
+from scrapy.extensions import feedexport
 
 #: The meta keys that choose a request's proxy, and say whose credentials it carries.
 PROXY_KEYS = "proxy", "_auth_proxy", "_scheme_proxy"
@@ -41,6 +45,15 @@ async def wait_out_delay(downloader: Downloader, request: Request) -> None:
         await downloader._delay_request(request)
 
 
+def has_receivers(crawler: Crawler, signal: object) -> bool:
+    """So that a download need not report its steps, or each piece of its body, to nobody."""
+    for sender in id(crawler), id(dispatcher.Any):
+        by_signal = dispatcher.connections.get(sender, ())
+        if signal in by_signal or dispatcher.Any in by_signal:
+            return True
+    return False
+
+
 def note_item_origins(engine: ExecutionEngine, origin: ContextVar[Any]) -> None:
     """Have `origin` hold the response that an item came from, which Scrapy tells no pipeline."""
     process = engine.scraper.start_itemproc_async
@@ -66,3 +79,14 @@ def stock_cookies_middleware() -> Any:
         cache_dir=None, suffix_list_urls=(), include_psl_private_domains=True
     )
     return cookies.CookiesMiddleware
+
+
+class FeedExporter(feedexport.FeedExporter):
+    """Has a public hook around the closing of each feed."""
+
+    async def _close_slot(self, slot: feedexport.FeedSlot, spider: Spider) -> None:
+        with self.closing(slot):
+            await super()._close_slot(slot, spider)
+
+    def closing(self, slot: feedexport.FeedSlot) -> AbstractContextManager[None]:
+        raise NotImplementedError

@@ -14,7 +14,7 @@ from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.http import Response
 from scrapy.link import Link
 from scrapy.linkextractors import lxmlhtml
-from scrapy.linkextractors.lxmlhtml import LxmlLinkExtractor
+from scrapy.linkextractors.lxmlhtml import LxmlLinkExtractor, _collect_string_content
 from scrapy.spiders import CrawlSpider, crawl
 from scrapy.utils.misc import rel_has_nofollow
 from w3lib.html import HTML5_WHITESPACE
@@ -94,9 +94,7 @@ class QuickLinkExtractor(LxmlLinkExtractor):
                 else:
                     url = _join(base, href, encoding, page)
                 if url is not None:
-                    text: Any = (
-                        lxmlhtml._collect_string_content(element) if len(element) else element.text
-                    )
+                    text: Any = _collect_string_content(element) if len(element) else element.text
                     links.append(Link(url, text or "", "", rel_has_nofollow(element.get("rel"))))
         return self.link_extractor._deduplicate_if_needed(links)
 

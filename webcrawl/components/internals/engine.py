@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from inspect import iscoroutine
+from inspect import isawaitable
 from typing import Any
 
 from scrapy import Request, signals
@@ -19,18 +19,19 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.http.request import _active_crawler
 from scrapy.utils.asyncgen import as_async_generator
+from scrapy.utils.defer import ensure_awaitable
 from scrapy.utils.log import logformatter_adapter
 from scrapy.utils.spider import iterate_spider_output
 from twisted.python.failure import Failure
 
-from webcrawl.components.internals import wake
+from webcrawl.components.internals import has_receivers, wake
 
 logger = logging.getLogger("scrapy.core.engine")
 
 _SPIDER_HOOKS = ("process_spider_input", "process_spider_output", "process_spider_exception")
 
 
-def _next_stage() -> Awaitable[None]:
+def next_stage() -> Awaitable[None]:
     """Let sockets be read, and the other responses catch up.
 
     Responses that came together then pass each stage together, which keeps that stage's code in
@@ -79,7 +80,8 @@ class EngineSteps:
 
     def _start(self) -> bool:
         if (request := self._slot.scheduler.next_request()) is None:
-            self._engine.signals.send_catch_log(signals.scheduler_empty)
+            if has_receivers(self._engine.crawler, signals.scheduler_empty):
+                self._engine.signals.send_catch_log(signals.scheduler_empty)
             return False
         self._slot.add_request(request)
         self._engine.downloader.active.add(request)
@@ -105,7 +107,7 @@ class EngineSteps:
         if isinstance(result, Request):
             self._engine.crawl(result)
             return
-        await _next_stage()
+        await next_stage()
         scraper = self._scraper
         assert scraper.slot is not None
         scraper.slot.active.add(request)
@@ -138,15 +140,14 @@ class EngineSteps:
         assert spider is not None
         try:
             output: Any = (request.callback or spider._parse)(response, **request.cb_kwargs)
-            if iscoroutine(output):
-                output = await output
+            if isawaitable(output):  # the `parse` command's callback gives a Deferred
+                output = await ensure_awaitable(output)
         except Exception as error:
             scraper._handle_spider_error(error, request, response)
             return
         if type(output) is tuple and len(output) == 1 and not isinstance(output[0], Request):
-            await _next_stage()
+            await next_stage()
             await scraper._process_spidermw_output_async(output[0], response)
-            await _next_stage()
         elif output:
             stream = as_async_generator(iterate_spider_output(output))
             stream = scraper_module._aset_parent_id(stream, request.id)  # type: ignore[assignment]

@@ -51,19 +51,12 @@ _SCRAPYS = {name: value for name, value in vars(default_settings).items() if nam
 _ADDON = "webcrawl.addon.Addon"
 
 _COMPONENTS = (
-    "ADDONS",
-    "DOWNLOADER_MIDDLEWARES",
-    "EXTENSIONS",
-    "ITEM_PIPELINES",
-    "SPIDER_CONTRACTS",
-    "SPIDER_MIDDLEWARES",
+    *("ADDONS", "EXTENSIONS", "ITEM_PIPELINES"),
+    *("DOWNLOADER_MIDDLEWARES", "SPIDER_CONTRACTS", "SPIDER_MIDDLEWARES"),
 )
 _CLASS_TABLES = (
-    "DOWNLOAD_HANDLERS",
-    "DOWNLOAD_HANDLERS_BY_NAME",
-    "FEED_EXPORTERS",
-    "FEED_STORAGES",
-    "MEDIA_STORAGES",
+    *("DOWNLOAD_HANDLERS", "DOWNLOAD_HANDLERS_BY_NAME"),
+    *("FEED_EXPORTERS", "FEED_STORAGES", "MEDIA_STORAGES"),
 )
 
 
@@ -97,6 +90,11 @@ def _class(value: Any) -> Any:
     if not isinstance(load_object(importable(value)), type):
         raise refusal("a class", value)
     return value
+
+
+def _component(value: Any) -> Any:
+    """Scrapy's own are sound, and some that go unused are slow to import."""
+    return value if value in default_settings.DOWNLOADER_MIDDLEWARES_BASE else importable(value)
 
 
 def _feature(value: Any) -> Any:
@@ -217,32 +215,18 @@ _STRICT_KINDS: dict[str, Kind] = {
 }
 #: These may be negative.
 _SIGNED = (
-    "DEPTH_PRIORITY",
-    "FEED_EXPORT_INDENT",
-    "MEDIA_CACHE_SIZE",
-    "REDIRECT_PRIORITY_ADJUST",
-    "RETRY_PRIORITY_ADJUST",
+    *("DEPTH_PRIORITY", "REDIRECT_PRIORITY_ADJUST", "RETRY_PRIORITY_ADJUST"),
+    *("FEED_EXPORT_INDENT", "MEDIA_CACHE_SIZE"),
 )
 #: Scrapy lets others be negative too, but fails on these.
 _UNSIGNED = (
-    "CLOSESPIDER_PAGECOUNT_NO_ITEM",
-    "CLOSESPIDER_TIMEOUT_NO_ITEM",
-    "EVENT_LOOP_LAG_THRESHOLD",
-    "MEMUSAGE_LIMIT_MB",
-    "REACTOR_THREADPOOL_MAXSIZE",
-    "SCRAPER_SLOT_MAX_ACTIVE_SIZE",
+    *("CLOSESPIDER_PAGECOUNT_NO_ITEM", "CLOSESPIDER_TIMEOUT_NO_ITEM", "EVENT_LOOP_LAG_THRESHOLD"),
+    *("MEMUSAGE_LIMIT_MB", "REACTOR_THREADPOOL_MAXSIZE", "SCRAPER_SLOT_MAX_ACTIVE_SIZE"),
 )
 
 _CLASSES = (
-    "DOWNLOADER",
-    "DUPEFILTER_CLASS",
-    "HTTPCACHE_POLICY",
-    "HTTPCACHE_STORAGE",
-    "ITEM_PROCESSOR",
-    "LOG_FORMATTER",
-    "REQUEST_FINGERPRINTER_CLASS",
-    "SCHEDULER",
-    "STATS_CLASS",
+    *("DOWNLOADER", "DUPEFILTER_CLASS", "ITEM_PROCESSOR", "REQUEST_FINGERPRINTER_CLASS"),
+    *("HTTPCACHE_POLICY", "HTTPCACHE_STORAGE", "LOG_FORMATTER", "SCHEDULER", "STATS_CLASS"),
 )
 _IMPORTS: dict[str, Kind] = {
     **dict.fromkeys(_CLASSES, importable),
@@ -254,7 +238,7 @@ _IMPORTS: dict[str, Kind] = {
 #: Scrapy imports these only if it comes to need them.
 _STRICT_IMPORTS = {
     **dict.fromkeys(_CLASSES, _class),
-    **dict.fromkeys(_with_bases(*_COMPONENTS), table(keys=importable)),
+    **dict.fromkeys(_with_bases(*_COMPONENTS), table(keys=_component)),
     **dict.fromkeys(_with_bases(*_CLASS_TABLES), table(unless_empty(importable))),
 }
 #: What Scrapy imports before it knows the spider.

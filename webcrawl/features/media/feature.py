@@ -84,7 +84,9 @@ class Media(Feature):
             request.headers.update({"Accept": "*/*", "Accept-Encoding": "identity"})
 
     def read_page(self, visit: Visit, document: Document, page: Page) -> None:
-        visit.deferred.append(partial(setattr, self._referrers, "reading", (visit.key, document)))
+        if self.session.admission.router:  # or the document would be kept for nothing
+            reading = visit.key, document
+            visit.deferred.append(partial(setattr, self._referrers, "reading", reading))
         depth = visit.lease.entry.depth + 1
         for entry in embed_entries(document, self._wanted, depth, visit.key, self._recent):
             self._recent.keep(entry.url, None)

@@ -69,8 +69,8 @@ def _domains_for(bits: int) -> float:
 def _votes_and_flow(inlinks: Inlinks) -> tuple[float, float]:
     votes, flow = inlinks.votes / ONE, (inlinks.flow + inlinks.outside_flow + BASE_FLOW) / ONE
     if inlinks.domain_bits:
-        domain_bits = count_domains(inlinks.domain_bits)
-        votes, flow = votes + domain_bits * _OUTSIDE_VOTE, flow + (domain_bits - 1) * _OUTSIDE_FLOW
+        domains = count_domains(inlinks.domain_bits)
+        votes, flow = votes + domains * _OUTSIDE_VOTE, flow + (domains - 1) * _OUTSIDE_FLOW
     return votes, flow
 
 

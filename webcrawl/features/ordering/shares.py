@@ -23,6 +23,8 @@ from webcrawl.frontier.hosts import Host, Hosts
 from webcrawl.frontier.records import DOUBLING
 from webcrawl.frontier.store import Store
 from webcrawl.frontier.table import Table
+from webcrawl.lru import MB, memoized
+from webcrawl.shards import shard_of
 from webcrawl.urls import registered_domain
 
 _DOMAINS_IN_MEMORY = 50_000
@@ -71,6 +73,11 @@ class Share(Struct, array_like=True, omit_defaults=True, gc=False):
         return _GAP / support if is_over else 0.0
 
 
+@memoized(8 * MB)
+def _key(host_name: str) -> bytes:
+    return keys.domain_id(shard_of(host_name), registered_domain(host_name))
+
+
 @dataclass(slots=True)
 class _Line:
     """The ready hosts of a paced domain."""
@@ -97,11 +104,8 @@ class Shares:
         self._now = self._busy_until = 0.0
         self._unopposed = False
 
-    def _key(self, host: Host) -> bytes:
-        return keys.domain_id(host.shard, registered_domain(host.name))
-
     def _change(self, host: Host) -> Share:
-        key = self._key(host)
+        key = _key(host.name)
         return self._table.put(key, self._table.get(key) or Share())
 
     def add_linking_domains(self, host: Host, domain_bits: int) -> None:
@@ -119,7 +123,7 @@ class Shares:
 
     def delays(self, host: Host, place: Place, ready: list[Place]) -> bool:
         """Whether the first of the heap `ready` must go further back in it, or wait in line."""
-        share, domain = self._table.get(self._key(host)) or Share(), registered_domain(host.name)
+        share, domain = self._table.get(_key(host.name)) or Share(), registered_domain(host.name)
         if host.prefixes and not share.seeded:
             share = self._change(host)
             share.seeded = True

@@ -11,11 +11,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from html import unescape
 from typing import Literal, NamedTuple
 
+from webcrawl.exchange import parse_date
 from webcrawl.net.encodings import decode_content
 from webcrawl.urls import normalize
 
@@ -242,8 +241,4 @@ def _without_utf16(body: bytes) -> bytes:
 def _iso_date(text: str) -> str | None:
     if not text or _DATE.fullmatch(text):
         return text.replace(" ", "T", 1).replace(" ", "") or None
-    try:
-        date = parsedate_to_datetime(text[:100])
-    except (ValueError, OverflowError):
-        return None
-    return date.replace(tzinfo=date.tzinfo or UTC).isoformat()
+    return date.isoformat() if (date := parse_date(text[:100])) else None

@@ -58,7 +58,7 @@ class FileProcessor:
         self._roots = {name: self._root(name) for name in ("IMAGES_STORE", "FILES_STORE")}
         self._sync_later: Callable[[Path], None] = session.outputs.sync_later
         self._waiting = 0
-        crawler.signals.connect(self._close, signals.spider_closed)
+        crawler.signals.connect(self._pool.close, signals.spider_closed)
 
     def _root(self, setting: str) -> Path:
         if not (given := str(self._crawler.settings[setting] or "").removeprefix("file://")):
@@ -156,9 +156,6 @@ class FileProcessor:
         fields = await asyncio.to_thread(_store, store, downloaded, path, description.thumbnail)
         fields.update(format=found.name, content_type=found.content_type, error=description.error)
         return fields | description.fields, description.links
-
-    def _close(self) -> None:
-        self._pool.close()
 
 
 def _store(

@@ -10,7 +10,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from webcrawl.components.session import Component, Session
+from webcrawl.components.session import Component
 from webcrawl.components.startup.opening import Configurable
 from webcrawl.features.rendering.records import RENDER
 
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 
 class RenderMiddleware(Component):
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
+        super().__init__(crawler)
         # In a replay, our own spiders read whatever the crawl read.
-        replaying = Session.of(crawler).opening.replaying
-        self._prefers_archived = replaying and isinstance(crawler.spider, Configurable)
+        is_ours = isinstance(crawler.spider, Configurable)
+        self._prefers_archived = is_ours and self._session.opening.replaying
 
     @cached_property
     def _renderer(self) -> Renderer:
