@@ -56,6 +56,7 @@ class BroadSpider(SeededSpider):
     async def read_page(self, visit: Visit, response: Response, content_type: str) -> tuple[Page]:
         headers, limits = visit.exchange.headers if visit.exchange else {}, self.page_limits
         agent = self.session.preflight.robots.agent
+        await next_stage()
         document = Document(response.url, response.body, content_type, limits, headers, agent)
         _ = document.link_texts  # now, while the parse is in the processor's cache
         await next_stage()

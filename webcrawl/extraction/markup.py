@@ -103,7 +103,7 @@ def texts_by_url(markup: Markup, targets: Mapping[str, str | None]) -> dict[str 
     href, url, wanted = next(coming, None), None, False
     for piece in markup.wording:
         if piece == href:
-            href, url = next(coming, None), targets.get(piece)
+            url, href = targets.get(href), next(coming, None)  # `href` has its hash already
             wanted = url not in texts
         elif wanted:
             if url in texts:

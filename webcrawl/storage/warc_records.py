@@ -199,7 +199,8 @@ def _small_record(
 ) -> bytes:
     digest = sha256(block).hexdigest().encode()
     header = _RECORD % (kind, record_id, fields, digest, content_type, len(block))
-    return isal_zlib.compress(header + block + _END, _LEVEL, _GZIP)
+    # For a mere head, setting up a higher level takes several times as long as compressing.
+    return isal_zlib.compress(header + block + _END, _LEVEL if len(block) > 2048 else 0, _GZIP)
 
 
 def _stored_stream(pieces: Iterable[bytes]) -> Iterator[bytes]:
