@@ -76,6 +76,8 @@ class Traps(Feature):
         host, entry = visit.lease.host, visit.lease.entry
         if entry.is_submission:  # results quote the records, which would then seem to be old
             return
+        if not (self._on or self.spider.keeps_documents):  # a row carries no marks
+            return
         if visit.is_novel:  # the spider has found a new row on it
             if self._on and not visit.revisit:
                 seen = Observation(entry.url, visit.key, Yield.NEW, document.links, entry.url)
