@@ -89,48 +89,59 @@ class Page(NamedTuple):
     up: str | None = None
 
 
-def open_ordering(state, order):
-    spider = SimpleNamespace(
-        keeps_documents=True, given=(), text_extractor="fast", arguments_for=lambda _: {}
-    )
-    feature = Ordering(spider)
-    feature._order, session = order, SimpleNamespace(**vars(state))
-    session.hooks, session.notes = state.frontier.hooks, state.checkpoint.notes
-    session.opening = SimpleNamespace(bounds=state.bounds)
-    feature.attach(session)
-    return feature
+class Simulation:
+    """A frontier and its ordering, with no Scrapy and an imagined clock. The tests use it too."""
+
+    def __init__(self, path, order, delay=0.0, **bounds):
+        politeness = Politeness(delay=delay, autothrottle=False)
+        checkpoint = Checkpoint(CrawlFolder(path), "0")
+        self.state = state = CrawlState(checkpoint, Bounds(**bounds), lambda _: politeness)
+        state.open_shards(range(SHARDS), 0)
+        self.frontier, self.now = state.frontier, 1.0
+        spider = SimpleNamespace(
+            keeps_documents=True, given=(), text_extractor="fast", arguments_for=lambda _: {}
+        )
+        self.ordering = Ordering(spider)
+        self.ordering._order, session = order, SimpleNamespace(**vars(state))
+        session.hooks, session.notes = state.frontier.hooks, checkpoint.notes
+        session.opening = SimpleNamespace(bounds=state.bounds)
+        self.ordering.attach(session)
+
+    def begin_visit(self):
+        while (host := self.frontier.next_host(self.now)) is None:
+            self.now = self.frontier.next_time() or self.now
+        visit = self.state.visits.begin(self.frontier.peek(host))
+        host.politeness.started(host.clock, self.now)
+        self.frontier.reconsider(host)
+        return visit
+
+    def finish_visit(self, visit, links, anchors=None):
+        visit.outcome = Outcome.PAGE
+        self.state.visits.write(visit)
+        if not self.ordering.admit_links(visit, Links(links, anchors or [""] * len(links))):
+            self.state.admission.admit_links(links, visit.lease.entry.depth + 1, visit.key)
+        self.state.visits.acknowledge(visit, self.now)
+
+    def commit(self):
+        asyncio.run(self.state.commit())
 
 
 def crawl(page_at, seeds, order, fetches, delay=0.0):
     """The first URLs fetched. With a `delay`, slots never run out, so only politeness limits it."""
     with tempfile.TemporaryDirectory() as folder:
-        politeness = Politeness(delay=delay, autothrottle=False)
-        state = CrawlState(
-            Checkpoint(CrawlFolder(Path(folder)), "0"), Bounds(), lambda _: politeness
-        )
-        state.open_shards(range(SHARDS), 0)
-        frontier, ordering = state.frontier, open_ordering(state, order)
+        run, fetched = Simulation(Path(folder), order, delay), []
         for url in seeds:
-            state.admission.admit(Entry(url, seed=True))
-        fetched, now = [], 1.0
-        while len(fetched) < fetches and frontier.queued:
-            if (host := frontier.next_host(now)) is None:
-                now = frontier.next_time() or now
-                continue
-            visit = state.visits.begin(frontier.peek(host))
-            politeness.started(host.clock, now)
-            frontier.reconsider(host)
+            run.state.admission.admit(Entry(url, seed=True))
+        while len(fetched) < fetches and run.frontier.queued:
+            visit = run.begin_visit()
             fetched.append(visit.lease.entry.url)
             links, anchors, title, text, _ = page_at(fetched[-1])
-            ordering.read_page(visit, SimpleNamespace(title=title, text=lambda _, t=text: t), None)
-            visit.outcome = Outcome.PAGE
-            state.visits.write(visit)
-            if not ordering.admit_links(visit, Links(links, anchors or [""] * len(links))):
-                state.admission.admit_links(links, visit.lease.entry.depth + 1, visit.key)
-            state.visits.acknowledge(visit, now)
+            document = SimpleNamespace(title=title, text=lambda _, t=text: t)
+            run.ordering.read_page(visit, document, None)
+            run.finish_visit(visit, links, anchors)
             if len(fetched) % PAGES_PER_COMMIT == 0:
-                asyncio.run(state.commit())
-        state.close()
+                run.commit()
+        run.state.close()
     return fetched
 
 

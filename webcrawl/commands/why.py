@@ -29,14 +29,11 @@ class Command(QuietCommand):
     def perform(self, args: list[str], opts: argparse.Namespace) -> int:
         from webcrawl.reading.explanation import explain
 
-        folder = CrawlFolder.existing(args[0])
-        manifest = folder.manifest()
+        folder, manifest = CrawlFolder.with_manifest(args[0])
         if folder.statuses() and not any(folder.path.glob("state/*/CURRENT")):
             raise DamageError(folder.path, f"{folder.path}/state is missing or unreadable")
         with History(folder) as history:
-            answers = [
-                explain(history, text, manifest.arguments if manifest else {}) for text in args[1:]
-            ]
+            answers = [explain(history, text, manifest.arguments) for text in args[1:]]
         if opts.json:
             print("\n".join(map(json.dumps, answers)))
         else:

@@ -169,6 +169,8 @@ class Lifecycle:
         finally:
             self._memory.release(request.id)
             if (visit := self._visits.pop(request.id, None)) and not visit.abandoned:
+                if visit.outcome:  # a feature may give an outcome's value
+                    visit.outcome = Outcome(visit.outcome)
                 self._report_failure(visit)
                 self._finish(visit)  # 6 and 7
 
@@ -263,7 +265,7 @@ class Lifecycle:
         return response
 
     def _report_failure(self, visit: Visit) -> None:
-        if visit.outcome and (outcome := Outcome(visit.outcome)).group is Group.FAILED:
+        if (outcome := visit.outcome) and outcome.group is Group.FAILED:
             url = public(visit.lease.entry.url)
             logger.info("Failed: %s (%s)", url, outcome.cause)
             if not visit.superseded:
@@ -271,8 +273,6 @@ class Lifecycle:
 
     def _finish(self, visit: Visit) -> None:
         visits = self._state.visits
-        if visit.outcome:  # a feature may give an outcome's value
-            visit.outcome = Outcome(visit.outcome)
         try:
             if not visits.is_written(visit):
                 visits.write(visit)

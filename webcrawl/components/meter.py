@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from webcrawl import clock
+from webcrawl.components.file_sink import FILE_KINDS
 from webcrawl.exchange import Exchange
 from webcrawl.frontier.hosts import Host
 from webcrawl.frontier.state import CrawlState
@@ -18,7 +19,7 @@ from webcrawl.storage.failures import FailureLog, failures_path
 logger = logging.getLogger(__name__)
 
 LATENCY_SUM = "latency microseconds"
-_FILES = (Outcome.IMAGE, Outcome.VIDEO, Outcome.PDF, Outcome.OTHER_FILE)
+_FILES = [kind.fetched for kind in FILE_KINDS.values()]
 #: The weight of the latest response in a host's latency.
 _SMOOTHING = 0.3
 

@@ -25,10 +25,8 @@ class Source:
     """One folder. Its id stays the same when the folder is moved."""
 
     def __init__(self, path: str | Path) -> None:
-        self.folder = CrawlFolder.existing(path)
+        self.folder, manifest = CrawlFolder.with_manifest(path)
         self.path = self.folder.path.resolve()
-        manifest = self.folder.manifest()
-        assert manifest is not None
         self.created_at = manifest.created_at
         self.id = xxh3_64_hexdigest(f"{manifest.created_at!r} {manifest.node}".encode())[:12]
 

@@ -25,9 +25,7 @@ from webcrawl.terminal.progress import Progress
 
 def repair(path: Path, progress: Progress = lambda *_: None) -> list[str]:
     """Gives an account of what it did. Raises UserError if a crawl is running there."""
-    folder = CrawlFolder.existing(path)
-    manifest = folder.manifest()
-    assert manifest is not None
+    folder, manifest = CrawlFolder.with_manifest(path)
     try:
         manifest = folder.claim(manifest.spider)
         if (path / REPAIR_PLAN).exists():

@@ -117,9 +117,14 @@ class CrawlFolder:
 
     @classmethod
     def existing(cls, path: str | Path) -> CrawlFolder:
-        if (folder := cls(Path(path))).manifest() is None:
+        return cls.with_manifest(path)[0]
+
+    @classmethod
+    def with_manifest(cls, path: str | Path) -> tuple[CrawlFolder, Manifest]:
+        folder = cls(Path(path))
+        if (manifest := folder.manifest()) is None:
             raise UserError(f"{path} is not a crawl folder: it has no crawl.json")
-        return folder
+        return folder, manifest
 
     @classmethod
     def for_command(

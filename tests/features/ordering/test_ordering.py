@@ -1,25 +1,17 @@
 """Crawl orders: on the frontier with an imagined clock, and through the command line."""
 
-import asyncio
 import random
-from types import SimpleNamespace
 
 import pytest
 
-from webcrawl.bounds import Bounds
+from benchmarks.ordering import Simulation
 from webcrawl.errors import UserError
 from webcrawl.features.ordering import importance
-from webcrawl.features.ordering.feature import Ordering
 from webcrawl.features.ordering.scoring import Order, read_order
 from webcrawl.features.ordering.topic import Topic
 from webcrawl.frontier import keys
-from webcrawl.frontier.checkpoint import Checkpoint
 from webcrawl.frontier.records import DOUBLING, LISTED, Entry, Inlinks, decode_url
-from webcrawl.frontier.state import CrawlState
-from webcrawl.frontier.visit import Links
 from webcrawl.outcome import Outcome
-from webcrawl.politeness.delays import Politeness
-from webcrawl.shards import SHARDS
 from webcrawl.storage.folder import CrawlFolder, Status
 from webcrawl.storage.links import iter_links
 from webcrawl.testing import Reply, prose
@@ -28,47 +20,20 @@ A = "http://a.test/"
 DEFAULT = Order()
 
 
-def open_ordering(state, order):
-    spider = SimpleNamespace(keeps_documents=True, given=(), arguments_for=lambda _: {})
-    feature = Ordering(spider)
-    feature._order, session = order, SimpleNamespace(**vars(state))
-    session.hooks, session.notes = state.frontier.hooks, state.checkpoint.notes
-    session.opening = SimpleNamespace(bounds=state.bounds)
-    feature.attach(session)
-    return feature
-
-
-class Run:
+class Run(Simulation):
     def __init__(self, path, order=DEFAULT, delay=0, **bounds):
-        politeness = Politeness(delay=delay, autothrottle=False)
         path.mkdir(exist_ok=True)
-        checkpoint = Checkpoint(CrawlFolder(path), "0")
-        self.state = state = CrawlState(checkpoint, Bounds(**bounds), lambda name: politeness)
-        state.open_shards(range(SHARDS), 0)
-        self.frontier, self.ordering, self.now = state.frontier, open_ordering(state, order), 1.0
-        state.admission.admit(Entry(A, seed=True))
+        super().__init__(path, order, delay, **bounds)
+        self.state.admission.admit(Entry(A, seed=True))
 
     def crawl(self, web, fetches=10**6):
         """`web` holds the links of each page."""
-        fetched, frontier = [], self.frontier
-        while len(fetched) < fetches and frontier.queued:
-            if (host := frontier.next_host(self.now)) is None:
-                self.now = frontier.next_time()
-                continue
-            visit = self.state.visits.begin(frontier.peek(host))
-            host.politeness.started(host.clock, self.now)
-            frontier.reconsider(host)
+        fetched = []
+        while len(fetched) < fetches and self.frontier.queued:
+            visit = self.begin_visit()
             fetched.append(visit.lease.entry.url)
-            links = web.get(fetched[-1], [])
-            visit.outcome = Outcome.PAGE
-            self.state.visits.write(visit)
-            if not self.ordering.admit_links(visit, Links(links, [""] * len(links))):
-                self.state.admission.admit_links(links, visit.lease.entry.depth + 1, visit.key)
-            self.state.visits.acknowledge(visit, self.now)
+            self.finish_visit(visit, web.get(fetched[-1], []))
         return fetched
-
-    def commit(self):
-        asyncio.run(self.state.commit())
 
     def priority(self, url):
         key = keys.url_key(keys.host_id("a.test"), url)

@@ -229,17 +229,17 @@ _CLASSES = (
     *("HTTPCACHE_POLICY", "HTTPCACHE_STORAGE", "LOG_FORMATTER", "SCHEDULER", "STATS_CLASS"),
 )
 _IMPORTS: dict[str, Kind] = {
-    **dict.fromkeys(_CLASSES, importable),
-    **dict.fromkeys(_COMPONENTS, table(keys=importable)),
+    **_each(importable, *_CLASSES),
+    **_each(table(keys=importable), *_COMPONENTS),
     "FEED_URI_PARAMS": unless_empty(importable),
     "REFERRER_POLICY": _referrer_policy,
     "RETRY_EXCEPTIONS": list_of(_exception),
 }
 #: Scrapy imports these only if it comes to need them.
 _STRICT_IMPORTS = {
-    **dict.fromkeys(_CLASSES, _class),
-    **dict.fromkeys(_with_bases(*_COMPONENTS), table(keys=_component)),
-    **dict.fromkeys(_with_bases(*_CLASS_TABLES), table(unless_empty(importable))),
+    **_each(_class, *_CLASSES),
+    **_each(table(keys=_component), *_with_bases(*_COMPONENTS)),
+    **_each(table(unless_empty(importable)), *_with_bases(*_CLASS_TABLES)),
 }
 #: What Scrapy imports before it knows the spider.
 _EARLY_IMPORTS: dict[str, Kind] = {
